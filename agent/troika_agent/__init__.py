@@ -1,0 +1,1 @@
+"""What the cluster is and does: all contact with a cluster or its files."""

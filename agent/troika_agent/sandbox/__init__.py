@@ -1,0 +1,1 @@
+"""A real one-machine Hadoop on loopback, built from Maven artifacts."""

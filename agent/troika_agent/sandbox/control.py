@@ -1,0 +1,103 @@
+"""Starts and stops a sandbox."""
+
+import contextlib
+import fcntl
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from troika_agent.connection import Connection
+from troika_agent.sandbox import jars, keeper
+from troika_agent.sandbox.home import MARK, lay_out
+from troika_sim.errors import InputError, TroikaError
+
+_START_SECONDS = 180
+_OWNED = ".troika-sandbox"
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    home: str
+    conf: str
+    env: str
+    examples_jar: str
+    resource_manager: str
+    name_node: str
+    history_server: str
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "troika/sandbox"
+
+
+def up(home: Path, idle_minutes: float, say: Callable[[str], None]) -> Sandbox:
+    """Starts the sandbox in this folder unless it is running, and waits until it takes jobs."""
+    home = home.resolve()
+    if not re.fullmatch(r"[\w./+-]+", str(home), re.ASCII):
+        raise InputError(f"{home}: Hadoop needs a path of only letters, digits and . _ + -. Pass another with --dir.")
+    if home.exists() and not (home / _OWNED).exists() and (home.is_file() or any(home.iterdir())):
+        raise InputError(f"{home} holds other files. Pass a new or empty folder with --dir.")
+    if others := keeper.other_users():
+        raise TroikaError(
+            f"{others[0]} is logged in, and the sandbox runs code for any local user. Use a personal machine."
+        )
+    java_home = jars.find_java_home()
+    home.mkdir(parents=True, exist_ok=True)
+    home.chmod(0o700)
+    with (home / _OWNED).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (keeper.processes(home) and _ready(home)):
+            keeper.stop(home)
+            lay_out(home, jars.fetch(java_home, say), java_home)
+            say("Starting HDFS, YARN and the JobHistory server")
+            _start(home, java_home, idle_minutes)
+    cluster = Connection.from_conf(home / "conf")
+    paths = (str(home / name) for name in ("", "conf", "env.sh", "examples.jar"))
+    return Sandbox(*paths, *(service.urls[0] for service in cluster.services))
+
+
+def down(home: Path) -> bool:
+    """Stops the sandbox and keeps its data. False if it was not running."""
+    return keeper.stop(home.resolve()) > 0
+
+
+def _start(home: Path, java_home: Path, idle_minutes: float) -> None:
+    # Any local user can run code in the sandbox, so it inherits none of the caller's secrets.
+    inherited = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TZ", "SUDO_USER") if name in os.environ}
+    own = {MARK: home, "JAVA_HOME": java_home, "HADOOP_HOME": home, "HADOOP_CONF_DIR": home / "conf"}
+    log = home / "logs/keeper.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", keeper.__name__, str(home), str(idle_minutes * 60)],
+            env=inherited | {name: str(path) for name, path in own.items()},
+            cwd=home,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + _START_SECONDS
+    try:
+        while not _ready(home):
+            if process.poll() is not None:
+                raise TroikaError(f"The sandbox stopped while starting. {log.read_text().strip()}")
+            if time.monotonic() > deadline:
+                raise TroikaError(f"The sandbox did not start in {_START_SECONDS} s. See {home}/logs.")
+            time.sleep(0.5)
+    except BaseException:
+        keeper.stop(home)
+        raise
+
+
+def _ready(home: Path) -> bool:
+    with contextlib.suppress(TroikaError):
+        cluster = Connection.from_conf(home / "conf", tries=1)
+        cluster.history_server.get("/ws/v1/history/info")
+        cluster.hdfs.make_folder(cluster.hdfs.home)
+        return bool(cluster.yarn.nodes()) and cluster.hdfs.free_bytes(cluster.hdfs.home) > 0
+    return False

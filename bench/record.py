@@ -1,0 +1,76 @@
+"""Runs the jobs of bench/workloads.py on the sandbox in turn, and keeps their histories. It resumes where it stopped.
+
+Needs the sandbox's env.sh, and SPARK_HOME and PYSPARK_PYTHON from an installed pyspark.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from bench.workloads import WORKLOADS, drawn, make_data
+from troika_agent.connection import Connection
+from troika_sim.settings import REDUCES
+
+
+def record(cluster: Connection, folder: Path, name: str, number: int) -> dict[str, object]:
+    job, settings, label = WORKLOADS[name], drawn(name, number), f"{name}-{number:02}"
+    tag = f"{label}-{time.time_ns()}"
+    tagged = settings | {"spark.yarn.tags" if job.spark else "mapreduce.job.tags": tag}
+    flags = " ".join(f"{'--conf ' if job.spark else '-D'}{key}={value}" for key, value in tagged.items())
+    command = job.command.format(settings=flags, output=f"/out/{tag}", reduces=settings.get(REDUCES, 1))
+    subprocess.run(command, shell=True, capture_output=True, check=False)
+    # The ResourceManager's memory figure grows until the last container has ended.
+    applications = None
+    while applications != (applications := cluster.yarn.tagged(tag)):
+        time.sleep(1.2)
+    cluster.hdfs.delete(f"/out/{tag}")
+    for application in applications:
+        serial = application.id.removeprefix("application_")
+        for path in files_under(cluster, "/spark" if job.spark else "/staging/history"):
+            if serial in path and not path.endswith(".summary"):
+                target = folder / "runs" / label / (path.removeprefix("/spark/") if job.spark else Path(path).name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(cluster.hdfs.read(path))
+    return {
+        "run": f"runs/{label}",
+        "job": name,
+        "ids": [application.id for application in applications],
+        "settings": settings,
+        "input_scale": 1,
+        "mix": None,
+        "status": "succeeded" if applications and all(app.succeeded for app in applications) else "failed",
+        "memory_gb_seconds": round(sum(app.memory_mb_seconds for app in applications) / 1024, 1),
+    }
+
+
+def files_under(cluster: Connection, folder: str) -> list[str]:
+    entries = cluster.hdfs.entries(folder)
+    return [path for entry in entries for path in (files_under(cluster, entry.path) if entry.is_folder else [entry.path])]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--runs", type=int, default=16, help="of each job")
+    parser.add_argument("--limit", type=int, help="stop after this many new runs")
+    options = parser.parse_args()
+    cluster = Connection.from_conf(Path(os.environ["HADOOP_CONF_DIR"]))
+    if not cluster.hdfs.status("/data/tables/points"):
+        make_data()
+    options.folder.mkdir(exist_ok=True)
+    index = options.folder / "runs.jsonl"
+    index.touch()
+    done = {json.loads(line)["run"] for line in index.read_text().splitlines()}
+    wanted = [(name, n) for n in range(options.runs) for name in WORKLOADS if f"runs/{name}-{n:02}" not in done]
+    for name, number in wanted[: options.limit]:
+        line = json.dumps(record(cluster, options.folder, name, number))
+        with index.open("a") as file:
+            print(line, file=file)
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

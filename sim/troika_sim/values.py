@@ -1,0 +1,67 @@
+"""Reads and writes settings' values as Hadoop and Spark spell them."""
+
+import math
+import re
+from enum import Enum
+
+Value = int | float | bool | str
+
+MB = 2**20
+_UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40, "p": 2**50, "e": 2**60}
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+XMX = re.compile(r"(?<!\S)-Xmx(\d+)([kmgt]?)(?!\S)", re.ASCII | re.IGNORECASE)
+
+
+class Kind(Enum):
+    """How a value is spelt. The text completes the sentence "KEY must be ..."."""
+
+    INTEGER = "a whole number with no unit"
+    NUMBER = "a number"
+    FLAG = "true or false"
+    TEXT = "a name"
+    BYTES = "a whole number of bytes, or of k, m or g, such as 128m"
+    HEAP = "Java options with a heap size, such as -Xmx2g"
+    SPARK_BYTES = "a size such as 64m"
+    SPARK_MB = "a size such as 2g or 512m"
+    DURATION = "a duration such as 3s or 30m"
+
+
+def parse(kind: Kind, text: str) -> Value:
+    """Heaps and Spark's memory come out in MB, durations in seconds. Raises ValueError."""
+    text = text.strip()
+    lower = text.lower()
+    match kind:
+        case Kind.INTEGER if re.fullmatch(r"[+-]?(\d{1,19}|0x[0-9a-f]{1,16})", lower, re.ASCII):
+            return int(lower, 16 if "x" in lower else 10)
+        case Kind.NUMBER if "_" not in text and math.isfinite(number := float(lower.removesuffix("f"))):
+            return number
+        case Kind.FLAG if lower in ("true", "false"):
+            return lower == "true"
+        case Kind.TEXT if re.fullmatch(r"[\w.$ -]+", text):
+            return text
+        case Kind.BYTES if found := re.fullmatch(r"(\d{1,19})([kmgtpe]?)", lower, re.ASCII):
+            return int(found[1]) * _UNITS[found[2] or "b"]
+        case Kind.HEAP if heaps := XMX.findall(text):
+            return int(heaps[-1][0]) * _UNITS[heaps[-1][1].lower() or "b"] // MB
+        case Kind.SPARK_BYTES | Kind.SPARK_MB if found := re.fullmatch(r"(-?\d{1,19})(?:([kmgtp])b?|(b))?", lower):
+            own = MB if kind is Kind.SPARK_MB else 1
+            return int(found[1]) * _UNITS.get(found[2] or found[3], own) // own
+        case Kind.DURATION if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(us|ms|s|min|m|h|d)?", lower, re.ASCII):
+            return float(found[1]) * _SECONDS[found[2] or "ms"]
+    raise ValueError(text)
+
+
+def spell(kind: Kind, value: Value) -> str:
+    """The text that `parse` reads back as this value."""
+    match kind:
+        case Kind.FLAG:
+            return "true" if value else "false"
+        case Kind.HEAP:
+            return f"-Xmx{value}m"
+        case Kind.SPARK_MB:
+            return f"{value}m"
+        case Kind.SPARK_BYTES if int(value) > 0 and int(value) % MB == 0:
+            return f"{int(value) // MB}m"
+        case Kind.DURATION:
+            return f"{round(float(value) * 1000)}ms"
+    return str(value)
