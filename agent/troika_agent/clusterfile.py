@@ -1,0 +1,98 @@
+"""cluster.toml: what the probe writes and users edit."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct, field, structs
+
+from troika_agent.files import read_toml
+from troika_agent.scheduler import read_scheduler, stock_node
+from troika_agent.sitefiles import Site, read_site
+from troika_sim.cluster import MAX_NODES, Cluster, Law, Node
+from troika_sim.errors import InputError
+
+Size = Annotated[int, Meta(gt=0, le=10**12)]
+Rate = Annotated[float, Meta(gt=0, le=1e12)]
+
+
+class Hardware(Struct, kw_only=True, omit_defaults=True):
+    cores: Rate | None = None
+    speed: Rate | None = None
+    memory_mb: Size | None = None
+    yarn_memory_mb: Size | None = None
+    yarn_vcores: Size | None = None
+    disk_read_mb_s: Rate | None = None
+    disk_write_mb_s: Rate | None = None
+    network_mbit_s: Rate | None = None
+
+
+class NodeEntry(Hardware, kw_only=True, omit_defaults=True):
+    name: str | None = None
+    count: Size = 1
+    rack: str = "/default-rack"
+    probed: Hardware | None = None
+    """The figures as the probe found them. Where those above differ, they ask what if."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """Whether each figure was measured, reported or assumed."""
+
+
+class RackEntry(Struct):
+    name: str
+    uplink_mbit_s: Rate
+
+
+class InputEntry(Struct):
+    path: str
+    size_bytes: int
+    size_with_replicas_bytes: int | None = None
+
+
+class ClusterFile(Struct, kw_only=True, omit_defaults=True):
+    conf: str | None = None
+    hadoop_version: str | None = None
+    variation: Law = "uniform"
+    nodes: Annotated[list[NodeEntry], Meta(min_length=1)]
+    racks: list[RackEntry] = field(default_factory=list)
+    inputs: list[InputEntry] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Described:
+    cluster: Cluster
+    probed: Cluster | None
+    """The cluster as the probe found it, if it wrote the file."""
+    conf: Path | None
+
+
+def read_cluster(path: Path, fallback: Site | None = None) -> Described:
+    """`fallback` stands in for the site files where the file names none."""
+    given = read_toml(path, ClusterFile)
+    for index, entry in enumerate(given.nodes):
+        if entry.cores is None:
+            raise InputError(f"{path}: nodes[{index}] has no cores, the one key that a node needs.")
+    if sum(entry.count for entry in given.nodes) > MAX_NODES:
+        raise InputError(f"{path}: more than the limit of {MAX_NODES:,} nodes.")
+    conf = None if given.conf is None else path.parent / Path(given.conf).expanduser()
+    if conf and not conf.is_dir():
+        raise InputError(f"{path}: conf names {conf}, which is not a folder.")
+    site = read_site(conf) if conf else fallback or Site()
+    stock = stock_node(site)
+
+    def cluster(as_probed: bool) -> Cluster:
+        nodes = tuple(node for index, entry in enumerate(given.nodes) for node in _nodes(entry, index, stock, as_probed))
+        scheduler = read_scheduler(site, conf, sum(node.yarn_memory_mb for node in nodes), len(nodes))
+        return Cluster(nodes, scheduler, {rack.name: rack.uplink_mbit_s for rack in given.racks}, given.variation)
+
+    return Described(cluster(False), cluster(True) if any(entry.probed for entry in given.nodes) else None, conf)
+
+
+def _nodes(entry: NodeEntry, index: int, stock: Node, as_probed: bool) -> list[Node]:
+    if as_probed and not entry.probed:
+        return []
+    hardware = structs.asdict(entry.probed if as_probed and entry.probed else entry)
+    figures = {key: hardware[key] for key in Hardware.__struct_fields__ if hardware[key] and key != "memory_mb"}
+    name = entry.name or f"node{index + 1}"
+    # The first keeps the plain name, so that raising `count` adds nodes to the one that histories name.
+    names = [name, *(f"{name}-{copy}" for copy in range(2, 1 + (1 if as_probed else entry.count)))]
+    return [replace(stock, name=own, rack=entry.rack, **figures) for own in names]

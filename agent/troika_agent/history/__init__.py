@@ -1,0 +1,1 @@
+"""Reads what jobs left behind: .jhist files, Spark event logs and history servers."""

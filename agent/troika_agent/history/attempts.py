@@ -1,0 +1,51 @@
+"""Turns a MapReduce attempt's counters into a task, for files and for the JobHistory server alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from troika_sim.run import MAP, REDUCE, Task
+from troika_sim.values import MB
+
+_FILE_SYSTEM_GROUP = "FileSystemCounter"
+_OWN_GROUPS = ("TaskCounter", "Task$Counter", "FormatCounter", "Format$Counter", _FILE_SYSTEM_GROUP)
+
+
+def is_hadoops(group: str) -> bool:
+    """A job's own counters may reuse Hadoop's names."""
+    return group.startswith("org.apache.hadoop.") and group.endswith(_OWN_GROUPS)
+
+
+def application_id(job_id: str) -> str:
+    return "application_" + job_id.removeprefix("job_")
+
+
+def task(attempt_id: str, counters: Mapping[str, int], **placement: Any) -> Task:
+    kind, index = attempt_id.split("_")[3:5]
+    is_map, count = kind == "m", lambda name: counters.get(name, 0)
+
+    def moved(direction: str) -> int:
+        """By the format's own counter, or else by every file system but the local one."""
+        ending = f"_BYTES_{direction}"
+        remote = sum(value for name, value in counters.items() if name.endswith(ending) and name != "FILE" + ending)
+        return count(f"BYTES_{direction}") or remote
+
+    return Task(
+        stage=MAP if is_map else REDUCE,
+        index=int(index),
+        cpu_seconds=count("CPU_MILLISECONDS") / 1000,
+        input_bytes=max(0, count("BYTES_READ") or moved("READ") - count("SPLIT_RAW_BYTES")) if is_map else 0,
+        input_records=count("MAP_INPUT_RECORDS"),
+        emitted_bytes=count("MAP_OUTPUT_BYTES"),
+        emitted_records=count("MAP_OUTPUT_RECORDS"),
+        combined_records=count("COMBINE_OUTPUT_RECORDS"),
+        shuffle_write_bytes=count("MAP_OUTPUT_MATERIALIZED_BYTES"),
+        shuffle_read_bytes=count("REDUCE_SHUFFLE_BYTES"),
+        shuffle_read_records=count("REDUCE_INPUT_RECORDS"),
+        groups=count("REDUCE_INPUT_GROUPS"),
+        output_bytes=moved("WRITTEN"),
+        # Only a job without reducers lacks the counter of shuffled bytes.
+        output_records=count("REDUCE_OUTPUT_RECORDS" if "MAP_OUTPUT_BYTES" in counters or not is_map else "MAP_OUTPUT_RECORDS"),
+        spilled_records=count("SPILLED_RECORDS"),
+        peak_memory_mb=max(count("PHYSICAL_MEMORY_BYTES"), count(f"{'MAP' if is_map else 'REDUCE'}_PHYSICAL_MEMORY_BYTES_MAX")) / MB,
+        **placement,
+    )

@@ -1,0 +1,94 @@
+"""Takes what Troika needs from a MapReduce job's configuration, and nothing that could hold a secret."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from troika_agent.files import parse_xml
+from troika_agent.secrets import masked
+from troika_sim import settings as s
+from troika_sim.run import Trouble
+
+YARN_KEYS = (
+    "yarn.nodemanager.resource.memory-mb",
+    "yarn.nodemanager.resource.cpu-vcores",
+    "yarn.scheduler.minimum-allocation-mb",
+    "yarn.scheduler.maximum-allocation-mb",
+    "yarn.scheduler.maximum-allocation-vcores",
+    "yarn.scheduler.increment-allocation-mb",
+    "yarn.resourcemanager.scheduler.class",
+)
+_TROUBLES: dict[Trouble, re.Pattern[str]] = {
+    "heap": re.compile(r"OutOfMemory|Java heap space|GC overhead limit"),
+    "container": re.compile(r"beyond (physical|virtual) memory|exceeding (physical )?memory limits|capability required"),
+    "preemption": re.compile(r"preempted by (the )?scheduler", re.IGNORECASE),
+    "lost node": re.compile(r"\*lost\* node|unusable node|[Dd]ecommission"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: str
+    in_code: bool = False
+    final: bool = False
+
+
+def troubles(diagnostics: str) -> set[Trouble]:
+    return {trouble for trouble, pattern in _TROUBLES.items() if pattern.search(diagnostics)}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12] if text else ""
+
+
+def entry(value: str, sources: list[str], final: bool = False) -> Entry:
+    # Hadoop 2 spells it "programatically".
+    return Entry(value, bool(sources) and sources[0].startswith("program"), final)
+
+
+def read_conf(data: bytes, where: object) -> dict[str, Entry]:
+    """A _conf.xml is flat: Hadoop has already merged and included all that went into it."""
+    entries = {}
+    for element in parse_xml(data, where).iterchildren("property"):
+        fields: dict[str, list[str]] = {}
+        for child in element:
+            fields.setdefault(child.tag, []).append(child.text or "")
+        if "name" in fields and "value" in fields:
+            key = s.NEW_NAMES.get(fields["name"][0], fields["name"][0])
+            entries[key] = entry(fields["value"][0], fields.get("source", []), fields.get("final") == ["true"])
+    return entries
+
+
+def facts(conf: dict[str, Entry]) -> dict[str, Any]:
+    """The fields of an Application that come from its configuration."""
+    # JobSubmitter overwrites the hint with the number of maps.
+    conf = {key: found for key, found in conf.items() if key != s.MAPS_HINT}
+    values = {key: found.value for key, found in conf.items()}
+    settings = dict(s.catalogued({key: value for key, value in values.items() if not key.startswith("spark.")}))
+    fixed = {key for key, found in conf.items() if key in s.CATALOGUE and (found.in_code or found.final)}
+    return {
+        "settings": settings,
+        "fixed": tuple(sorted(fixed)),
+        "yarn": {key: values[key].strip() for key in YARN_KEYS if key in values},
+        "group": digest(values.get("oozie.job.id") or values.get("mapreduce.job.tags", "")),
+        "action": masked(values.get("oozie.action.id", "").partition("@")[2]),
+        "input_paths": tuple(filter(None, values.get("mapreduce.input.fileinputformat.inputdir", "").split(","))),
+        "output_path": values.get("mapreduce.output.fileoutputformat.outputdir", values.get("mapred.output.dir", "")),
+        "input_format": _input_format(values) if conf else "files",
+        "input_file_count": _count(values.get("mapreduce.input.fileinputformat.numinputfiles", "")),
+    }
+
+
+def _count(text: str) -> int:
+    return int(text) if text.isdecimal() else 0
+
+
+def _input_format(values: dict[str, str]) -> str:
+    new = values.get("mapred.mapper.new-api") == "true"
+    name = values.get("mapreduce.job.inputformat.class" if new else "mapred.input.format.class", "")
+    if "Combine" in name:
+        return "combined files"
+    if "NLine" in name or "mapreduce.input.fileinputformat.numinputfiles" not in values:
+        return "other"
+    return "files" if new else "old files"

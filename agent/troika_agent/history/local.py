@@ -1,0 +1,75 @@
+"""Finds and reads the histories in local files and folders."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from troika_agent.files import read_bytes, reading
+from troika_agent.history import attempts, jobconf, sparkfiles
+from troika_agent.history.jhist import CutOffError, read_jhist
+from troika_agent.history.spark import read_event_log
+from troika_sim.errors import InputError
+from troika_sim.run import Application
+
+MAX_JHIST_BYTES = 2 * 2**30
+_JOB_ID = re.compile(r"job_\d+_\d+")
+_COMPANIONS = re.compile(r"^\.|^appstatus_|_conf\.xml$|\.summary$")
+
+
+def histories(path: Path) -> Iterator[Path]:
+    """The file itself, or everything under a folder that could be a history."""
+    with reading(path):
+        if not path.is_dir() or sparkfiles.is_rolling(path):
+            yield path
+            return
+        children = sorted(path.iterdir())
+    for child in children:
+        is_loop = child.is_symlink() and path.resolve().is_relative_to(child.resolve())
+        if not _COMPANIONS.search(child.name) and not is_loop:
+            # A folder that cannot be listed is passed on, so that reading it says why.
+            yield from histories(child) if os.access(child, os.R_OK) else [child]
+
+
+def read_history(path: Path) -> Application:
+    with reading(path):
+        if not path.is_dir():
+            size = path.stat().st_size
+            if not path.is_file():
+                raise InputError(f"{path}: not a regular file.")
+            if size == 0:
+                raise InputError(f"{path}: the file is empty.")
+            with path.open("rb") as file:
+                is_jhist = b"Avro-" in file.read(8) or path.suffix == ".jhist"
+            if is_jhist and size > MAX_JHIST_BYTES:
+                raise InputError(f"{path}: larger than the limit of {MAX_JHIST_BYTES // 2**30} GB.")
+            if is_jhist:
+                return read_jhist(path.read_bytes(), _conf_beside(path), path)
+        return read_event_log(path)
+
+
+def read_or_name(path: Path) -> Application:
+    """As `read_history`, but a history cut off before its first event is known by its file's name."""
+    try:
+        return read_history(path)
+    except CutOffError:
+        if not (named := re.search(r"(job|application)(_\d+_\d+)", path.name)):
+            raise
+        return Application(
+            id=attempts.application_id(f"job{named[2]}"),
+            engine="mapreduce" if named[1] == "job" else "spark",
+            status="incomplete",
+            started_ms=0,
+            seconds=0.0,
+            task_count=0,
+        )
+
+
+def _conf_beside(path: Path) -> dict[str, jobconf.Entry]:
+    """By the job's id in the name; for a renamed history, by its own name or as the folder's only configuration."""
+    named = _JOB_ID.match(path.name)
+    conf = path.with_name(f"{named[0] if named else path.stem}_conf.xml")
+    if not named and not conf.exists():
+        confs, others = list(path.parent.glob("*_conf.xml")), list(path.parent.glob("*.jhist"))
+        conf = confs[0] if len(confs) == 1 and len(others) <= 1 else conf
+    return jobconf.read_conf(read_bytes(conf), conf) if conf.exists() else {}

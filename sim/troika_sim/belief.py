@@ -1,0 +1,81 @@
+"""How real runs depart from the simulator: log seconds = b x log simulated + a small Gaussian process."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from troika_sim.fitting import Floats
+
+USUAL_NOISE = 0.03
+"""The deviation of log seconds between repeats, until a job's own repeats say otherwise."""
+_NOISE_WEIGHT = 3
+_OFFSET = 0.06
+_SLOPE = 0.12
+_LOCAL = 0.045
+_WRONGNESS = np.array([0.5, 1.0, 2.0, 4.0, 8.0])
+"""Multiples of the slope's and the process's spreads. The runs decide among them, so a wrong simulator loses weight."""
+_WRONGNESS_ODDS = np.array([0.3, 0.45, 0.17, 0.06, 0.02])
+
+
+@dataclass(frozen=True)
+class Observation:
+    coordinates: list[float]
+    simulated: float
+    seconds: float
+    is_lower_bound: bool = False
+    """The run was killed, and would have taken at least this long."""
+
+
+def repeat_noise(observations: list[Observation]) -> tuple[float, int]:
+    """The summed squares of log seconds among repeats of the same settings, and their degrees of freedom."""
+    repeats: dict[tuple[float, ...], list[float]] = {}
+    for seen in observations:
+        if not seen.is_lower_bound:
+            repeats.setdefault(tuple(seen.coordinates), []).append(math.log(seen.seconds / seen.simulated))
+    return sum(float(np.var(logs)) * len(logs) for logs in repeats.values()), sum(len(x) - 1 for x in repeats.values())
+
+
+class Belief:
+    def __init__(self, observations: list[Observation]) -> None:
+        squares, freedom = repeat_noise(observations)
+        self.noise = math.sqrt((squares + _NOISE_WEIGHT * USUAL_NOISE**2) / (freedom + _NOISE_WEIGHT))
+        self._origin = math.log(observations[0].simulated)
+        whole = [seen for seen in observations if not seen.is_lower_bound]
+        self._learn(whole, np.log([seen.seconds / seen.simulated for seen in whole]))
+        if bounds := [seen for seen in observations if seen.is_lower_bound]:
+            self._learn(whole + bounds, np.append(self._misses, [self._beyond(seen) for seen in bounds]))
+
+    def _learn(self, observations: list[Observation], misses: Floats) -> None:
+        self._misses = misses
+        self._points = np.array([seen.coordinates for seen in observations])
+        self._logs = np.log([seen.simulated for seen in observations]) - self._origin
+        shape = self._shape(self._points, self._logs)
+        covariances = [_OFFSET**2 + times**2 * shape + self.noise**2 * np.eye(len(misses)) for times in _WRONGNESS]
+        odds = np.log(_WRONGNESS_ODDS) - [
+            (misses @ np.linalg.solve(covariance, misses) + np.linalg.slogdet(covariance)[1]) / 2
+            for covariance in covariances
+        ]
+        weights = np.exp(odds - odds.max())
+        self._wrongness = float(np.exp(weights @ np.log(_WRONGNESS) / weights.sum()))
+        self._inverse = np.linalg.inv(_OFFSET**2 + self._wrongness**2 * shape + self.noise**2 * np.eye(len(misses)))
+
+    def _shape(self, points: Floats, logs: Floats) -> Floats:
+        squares = (points**2).sum(axis=1)[:, None] + (self._points**2).sum(axis=1) - 2 * points @ self._points.T
+        return _SLOPE**2 * np.outer(logs, self._logs) + _LOCAL**2 * np.exp(-squares / 2)  # type: ignore[no-any-return]
+
+    def _beyond(self, bound: Observation) -> float:
+        """The expected miss, given that it is at least what the killed run showed."""
+        (miss,), (doubt,) = self.corrections(np.array([bound.coordinates]), np.array([bound.simulated]))
+        spread, least = math.hypot(doubt, self.noise), math.log(bound.seconds / bound.simulated)
+        z = (least - miss) / spread
+        return least if z > 4 else float(miss + spread * NormalDist().pdf(z) / (1 - NormalDist().cdf(z)))
+
+    def corrections(self, points: Floats, simulated: Floats) -> tuple[Floats, Floats]:
+        """What to add to each log simulated time, and the doubt that remains, apart from the noise between repeats."""
+        logs = np.log(simulated) - self._origin
+        between = _OFFSET**2 + self._wrongness**2 * self._shape(points, logs)
+        pulls = between @ self._inverse
+        before = _OFFSET**2 + self._wrongness**2 * (_SLOPE**2 * logs**2 + _LOCAL**2)
+        return pulls @ self._misses, np.sqrt(np.maximum(0, before - (pulls * between).sum(axis=1)))

@@ -1,0 +1,108 @@
+"""A job's model: an engine's model for each of its applications, and the order that they run in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from troika_sim import settings as s
+from troika_sim.cluster import Cluster
+from troika_sim.mapreduce import calibrate as mapreduce
+from troika_sim.mapreduce.lower import MapReduceModel
+from troika_sim.mapreduce.splits import with_maps_hint
+from troika_sim.model import Model
+from troika_sim.run import MAP, REDUCE, Application, Run
+from troika_sim.settings import DEFAULTS, Settings
+from troika_sim.spark import calibrate as spark
+from troika_sim.spark.plan import read_plan
+
+MAX_FITTED_RUNS = 24
+"""The first and the latest. Any more still inform the belief."""
+_GRANT_SECONDS = 0.5
+"""The kernel adds a node's heartbeat to every gap."""
+
+
+@dataclass(frozen=True)
+class Step:
+    application: Application
+    """From the first run."""
+    model: Model
+    after: tuple[int, ...]
+    gap_seconds: float
+    reads: int | None
+    """The step whose reducers write this one's input files."""
+
+
+@dataclass(frozen=True)
+class Job:
+    steps: tuple[Step, ...]
+
+    @property
+    def main(self) -> int:
+        """The step that took longest."""
+        return max(range(len(self.steps)), key=lambda index: self.steps[index].application.seconds)
+
+    def settings(self, changes: Settings) -> list[Settings]:
+        """Each step's, with these changes. In a run of several steps, what one's code sets stays."""
+        return [
+            {**DEFAULTS, **step.application.settings, **_without(changes, step.application.fixed if index != self.main else ())}
+            for index, step in enumerate(self.steps)
+        ]
+
+    def models(self, settings: Sequence[Settings]) -> list[Model]:
+        return [
+            step.model.reading(max(1, settings[step.reads][s.REDUCES]))
+            if step.reads is not None and isinstance(step.model, MapReduceModel)
+            else step.model
+            for step in self.steps
+        ]
+
+    def scale_of(self, run: Run) -> float:
+        """A run's input over the first run's."""
+        first, own = _input_size(self.steps[0].application), _input_size(run.applications[0])
+        return own / first if first and own and abs(own / first - 1) > 0.005 else 1.0
+
+
+def _without(changes: Settings, fixed: tuple[str, ...]) -> Settings:
+    return {key: value for key, value in changes.items() if key not in fixed} if fixed else changes
+
+
+def _input_size(application: Application) -> float:
+    if not any(task.succeeded for task in application.tasks):
+        return 0.0
+    if application.engine == "mapreduce":
+        return mapreduce.input_size(application)
+    return read_plan(application).input_bytes if application.stages else 0.0
+
+
+def completed(run: Run) -> Run:
+    """With the settings that only its tasks reveal."""
+    return Run(tuple(with_maps_hint(application) for application in run.applications))
+
+
+def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[int, ...]] | None = None) -> Job:
+    """`runs` all succeeded on `cluster`, with the same steps. Without `order`, a step follows all that had ended."""
+    runs = [runs[0], *sorted(runs[1:], key=lambda run: -run.applications[0].started_ms)][:MAX_FITTED_RUNS]
+    first, steps = runs[0].applications, []
+    for index, application in enumerate(first):
+        own = [run.applications[index] for run in runs]
+        model = (spark if application.engine == "spark" else mapreduce).calibrate(own, cluster)
+        ended = tuple(i for i in range(index) if first[i].ended_ms <= application.started_ms)
+        after = ended if order is None else order[index]
+        gaps = [_gap_seconds(run, index, after) for run in runs]
+        reads = next((i for i in reversed(after) if _feeds(first[i], application)), None)
+        steps.append(Step(application, model, after, max(0.0, median(gaps) - _GRANT_SECONDS * bool(after)), reads))
+    return Job(tuple(steps))
+
+
+def _gap_seconds(run: Run, index: int, after: tuple[int, ...]) -> float:
+    applications = run.applications
+    free_ms = max((applications[i].ended_ms for i in after), default=applications[0].started_ms)
+    return (applications[index].started_ms - free_ms) / 1000
+
+
+def _feeds(writer: Application, reader: Application) -> bool:
+    if reader.input_format not in ("files", "old files") or writer.engine != "mapreduce":
+        return False
+    written = sum(task.output_bytes for task in writer.finished(REDUCE))
+    read = sum(task.input_bytes for task in reader.finished(MAP))
+    return reader.input_file_count == len(writer.finished(REDUCE)) and 0.8 * written < read < 1.2 * written

@@ -1,0 +1,289 @@
+"""An application's master: it readies stages, asks for containers and fills their slots."""
+
+import numpy as np
+
+from troika_sim.kernel import actors as a
+from troika_sim.kernel import task as attempt
+from troika_sim.kernel import yarn
+from troika_sim.kernel.jit import inner
+from troika_sim.kernel.tables import NONE, Table, World
+
+BLOCKED, GATED, LEADING, READY, DONE = range(5)
+_REGISTRATION_SECONDS = 30.0  # spark.scheduler.maxRegisteredResourcesWaitingTime
+_COPY_INTERVAL_SECONDS = 15.0  # mapreduce.job.speculative.retry-after-speculate
+_FIRST_BEAT_SECONDS = 0.15
+
+
+@inner
+def _lead(world: World, number: int) -> None:
+    """Starts the master's own work before a stage, once enough containers have registered."""
+    stage = world.stages[number]
+    if stage.needs_up and world.pools[stage.pool].up < stage.needs_up:
+        if world.shares.now[0] < stage.unblocked + _REGISTRATION_SECONDS:
+            stage.state = GATED
+            a.wake_master(world, stage.application)
+            return
+    stage.state = LEADING
+    node = world.applications[stage.application].node
+    a.compute(world, a.make(world, a.LEAD, number), node, stage.lead_cpu, 0.0, stage.lead_wait)
+
+
+@inner
+def _pass_on(world: World, number: int, finished: int) -> None:
+    """Unblocks the children that waited for this many tasks, or with NONE for the whole stage."""
+    stage = world.stages[number]
+    for edge in world.edges[stage.first_edge : stage.first_edge + stage.edges]:
+        if edge.after == finished:
+            child = world.stages[edge.child]
+            child.waiting -= 1
+            if child.waiting == 0:
+                child.unblocked = world.shares.now[0]
+                if edge.child == world.applications[child.application].first_stage:
+                    a.after(world, world.applications[child.application].gap, a.SUBMIT, child.application)
+                else:
+                    _lead(world, edge.child)
+
+
+@inner
+def _complete(world: World, number: int) -> None:
+    stage = world.stages[number]
+    application = world.applications[stage.application]
+    stage.state, stage.ended = DONE, world.shares.now[0]
+    if number == application.last_stage:
+        application.state, application.ended = yarn.FINISHED, stage.ended
+        a.after(world, application.linger, a.RETIRE, stage.application)
+    _pass_on(world, number, np.int64(NONE))
+
+
+@inner
+def _offer_slot(world: World, number: int) -> None:
+    container = world.containers[number]
+    pool = world.pools[container.pool]
+    container.next = NONE
+    if pool.first_free == NONE:
+        pool.first_free = number
+    else:
+        world.containers[pool.last_free].next = number
+    pool.last_free = number
+
+
+@inner
+def _fill(world: World, pool: Table) -> None:
+    """Deals waiting tasks round the containers with a free slot, earliest stage first."""
+    number = pool.stage
+    while pool.pending and pool.first_free != NONE:
+        stage = world.stages[number]
+        if stage.state != READY or stage.taken == stage.count:
+            pool.stage += number == pool.stage and stage.state == DONE
+            number += 1
+            continue
+        index, task = pool.first_free, yarn.next_in_order(world, stage)
+        container = world.containers[index]
+        pool.first_free = container.next
+        container.free -= 1
+        if container.free:
+            _offer_slot(world, index)
+        world.tasks[task].taken = 1
+        stage.taken += 1
+        pool.pending -= 1
+        pool.running += 1
+        attempt.begin(world, task, index)
+
+
+@inner
+def stage_ready(world: World, number: int) -> None:
+    stage, now = world.stages[number], world.shares.now[0]
+    stage.state, stage.ready = READY, now
+    if number == world.applications[stage.application].first_stage:
+        world.applications[stage.application].beat_origin = now + _FIRST_BEAT_SECONDS
+    a.wake_master(world, stage.application)
+    if stage.count == stage.done:
+        _complete(world, number)
+    elif world.tasks[stage.first].pinned_node == NONE:
+        world.pools[stage.pool].pending += stage.count
+        if world.pools[stage.pool].reusable:
+            _fill(world, world.pools[stage.pool])
+
+
+@inner
+def launch(world: World, number: int) -> None:
+    container = world.containers[number]
+    pool = world.pools[container.pool]
+    container.launched = world.shares.now[0]
+    a.compute(world, a.make(world, a.START, number), container.node, pool.start_cpu, pool.start_side_cpu, 0.0)
+
+
+@inner
+def _open_gates(world: World, application: Table) -> None:
+    for number in range(application.first_stage, min(application.first_stage + 2, application.last_stage + 1)):
+        if world.stages[number].state == GATED:
+            _lead(world, number)
+
+
+@inner
+def container_up(world: World, number: int) -> None:
+    container = world.containers[number]
+    pool = world.pools[container.pool]
+    application = world.applications[pool.application]
+    if application.state == yarn.FINISHED or (not pool.reusable and world.tasks[container.task].done):
+        yarn.release(world, number)
+    elif pool.reusable:
+        pool.up += 1
+        container.free, container.idle_since = pool.slots, world.shares.now[0]
+        _offer_slot(world, number)
+        _open_gates(world, application)
+        _fill(world, pool)
+    else:
+        attempt.begin(world, container.task, number)
+
+
+@inner
+def _publish(world: World, number: int, node: int, size: float) -> None:
+    """Tells the stages that read this one. Waking them as each quarter of the rest ends keeps the events few."""
+    stage = world.stages[number]
+    for edge in world.edges[stage.first_edge : stage.first_edge + stage.edges]:
+        if edge.feeds:
+            child, held = world.stages[edge.child], world.held[edge.child]
+            held[node] += size
+            child.held_bytes += size
+            if held[node] > held[child.heaviest]:
+                child.heaviest = node
+            if stage.done >= stage.milestone:
+                attempt.announce(world, edge.child)
+    if stage.done >= stage.milestone:
+        stage.milestone = stage.done + max(1, (stage.count - stage.done) // 4)
+
+
+@inner
+def task_done(world: World, index: int) -> None:
+    actor, now = world.actors[index], world.shares.now[0]
+    task, home = world.tasks[actor.subject], actor.container
+    stage, container = world.stages[task.stage], world.containers[home]
+    pool, loser = world.pools[stage.pool], task.twin if task.actor == index else task.actor
+    a.discard(world, index)
+    if loser != NONE:
+        attempt.cancel(world, loser)
+        a.after(world, world.rules[0].release_seconds, a.RELEASE, world.actors[loser].container)
+    task.done, task.node = 1, container.node
+    stage.done += 1
+    stage.task_seconds += now - task.started
+    _publish(world, task.stage, container.node, task.output_bytes)
+    if pool.reusable:
+        pool.running -= 1
+        container.free += 1
+        container.idle_since = now
+        if container.free == 1:
+            _offer_slot(world, home)
+        _fill(world, pool)
+    else:
+        a.after(world, world.rules[0].release_seconds, a.RELEASE, home)
+        a.wake_master(world, stage.application)
+    _pass_on(world, task.stage, stage.done)
+    if stage.done == stage.count and stage.state == READY:
+        _complete(world, task.stage)
+
+
+@inner
+def _ramped(world: World, pool: Table) -> int:
+    """How many more reducers RMContainerAllocator wants while maps still wait."""
+    maps, application = world.pools[pool.feeder], world.applications[pool.application]
+    source, queue = world.stages[maps.stage], world.queues[application.queue]
+    room_mb = min(yarn.headroom_mb(world.queues, application.queue), max(0, queue.user_mb - queue.used_mb))
+    total_mb = room_mb + maps.held * maps.memory_mb + pool.held * pool.memory_mb
+    ideal_mb = total_mb * min(source.done / source.count, pool.ramp_up)
+    limit_mb = max(ideal_mb, total_mb - (maps.pending + maps.held) * maps.memory_mb)
+    return int(limit_mb // pool.memory_mb) - pool.held  # type: ignore[no-any-return]
+
+
+@inner
+def _speculate(world: World, pool: Table) -> bool:
+    """Picks the task that a fresh copy would most outrun. True while that is worth looking at again."""
+    stage, application, now = world.stages[pool.stage], world.applications[pool.application], world.shares.now[0]
+    if not (stage.speculates and 0 < stage.done < stage.count and world.rules[0].copies_left):
+        return False
+    if pool.pending or pool.straggler != NONE or now < application.next_copy:
+        return True
+    latest = now + stage.task_seconds / stage.done
+    for number in range(stage.first, stage.first + stage.count):
+        task = world.tasks[number]
+        if not task.done and not task.copied and task.actor != NONE:
+            share_done = attempt.progress(world, task.actor)
+            if share_done > 0.05 and task.started + (now - task.started) / share_done > latest:
+                latest, pool.straggler = task.started + (now - task.started) / share_done, number
+    if pool.straggler != NONE:
+        world.tasks[pool.straggler].copied = 1
+        world.rules[0].copies_left -= 1
+        application.next_copy = now + _COPY_INTERVAL_SECONDS
+    return True
+
+
+@inner
+def _resize(world: World, pool: Table) -> None:
+    """Dynamic allocation: the target doubles its step while tasks wait, and idle containers go."""
+    needed = max(pool.least, min(pool.most, -(-(pool.pending + pool.running) // pool.slots)))
+    if pool.pending and pool.target < needed:
+        pool.growth = max(1, 2 * pool.growth)
+        pool.target = min(needed, max(pool.target, pool.held) + pool.growth // 2)
+    else:
+        pool.target, pool.growth = max(pool.least, min(pool.target, needed)), 0
+    number, pool.first_free = pool.first_free, NONE
+    while number != NONE:
+        container = world.containers[number]
+        following = container.next
+        idle = container.free == pool.slots and world.shares.now[0] - container.idle_since > pool.idle_seconds
+        if idle and pool.up > pool.least:
+            pool.up -= 1
+            container.free = 0
+            a.after(world, 0.0, a.RELEASE, number)
+        else:
+            _offer_slot(world, number)
+        number = following
+
+
+@inner
+def master_beat(world: World, index: int) -> None:
+    """Collects grants, sends the requests that the last beat decided on, and decides on the next ones."""
+    application = world.applications[index]
+    application.armed = 0
+    while application.granted != NONE:
+        number = application.granted
+        application.granted = world.containers[number].next
+        launch(world, number)
+    if application.state != yarn.RUNNING:
+        return
+    _open_gates(world, application)
+    for number in range(application.first_pool, application.first_pool + application.pools):
+        pool, again = world.pools[number], False
+        pool.asked = pool.decided - pool.granted
+        if pool.reusable:
+            if pool.least < pool.most:
+                _resize(world, pool)
+                again = pool.held > 0
+            wanted = max(pool.target, pool.least) - pool.held
+        else:
+            again = _speculate(world, pool)
+            wanted = min(pool.pending + (pool.straggler != NONE), pool.most - pool.held)
+            if pool.feeder != NONE and world.pools[pool.feeder].pending:
+                wanted = min(wanted, _ramped(world, pool))
+        pool.decided = pool.granted + max(0, wanted)
+        if pool.asked > 0 and yarn.queue_admits(world.queues, application.queue, pool.memory_mb):
+            yarn.wake_nodes(world, pool.memory_mb)
+        if again or pool.growth or pool.decided - pool.granted > max(0, pool.asked):
+            a.wake_master(world, index)
+
+
+@inner
+def retire(world: World, index: int) -> None:
+    """Gives back the master's container, and the idle ones that it kept."""
+    application = world.applications[index]
+    queue = world.queues[application.queue]
+    queue.running -= 1
+    queue.held_mb -= application.master_mb
+    yarn.account(world, index, application.node, -application.master_mb, np.int64(-1))
+    for number in range(world.rules[0].containers_made):
+        container = world.containers[number]
+        if container.live and container.free and world.pools[container.pool].application == index:
+            yarn.release(world, number)
+    world.rules[0].open_applications -= 1
+    if world.rules[0].open_applications:
+        yarn.wake_nodes(world, np.int64(1))

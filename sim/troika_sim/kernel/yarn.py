@@ -1,0 +1,241 @@
+"""The ResourceManager: at a node's heartbeat, queues take turns and grant what fits."""
+
+import numpy as np
+
+from troika_sim.kernel import actors as a
+from troika_sim.kernel.jit import inner
+from troika_sim.kernel.tables import NONE, Table, World
+
+UNSUBMITTED, ACCEPTED, RUNNING, FINISHED = range(4)
+_REFUSED, _PASSED, _NEAR, _ANYWHERE = range(4)
+
+
+@inner
+def account(world: World, application: int, node: int, memory_mb: int, vcores: int) -> None:
+    """Takes resources, or with negative amounts gives them back."""
+    rules, host, queue = world.rules[0], world.nodes[node], world.applications[application].queue
+    host.used_mb += memory_mb
+    host.used_vcores += vcores
+    host.peak_mb = max(host.peak_mb, host.used_mb)
+    rules.used_mb += memory_mb
+    rules.peak_mb = max(rules.peak_mb, rules.used_mb)
+    world.applications[application].memory_mb_seconds -= memory_mb * world.shares.now[0]
+    world.applications[application].used_mb += memory_mb
+    while queue != NONE:
+        row = world.queues[queue]
+        row.used_mb += memory_mb
+        row.peak_mb = max(row.peak_mb, row.used_mb)
+        queue = row.parent
+
+
+@inner
+def headroom_mb(queues: Table, queue: int) -> int:
+    room = 2**62
+    while queue != NONE:
+        room = min(room, queues[queue].max_mb - queues[queue].used_mb)
+        queue = queues[queue].parent
+    return room
+
+
+@inner
+def queue_admits(queues: Table, queue: int, memory_mb: int) -> bool:
+    # The user limit is checked before a grant, so the last container may cross it.
+    return memory_mb <= headroom_mb(queues, queue) and queues[queue].used_mb <= queues[queue].user_mb
+
+
+@inner
+def _has_room(node: Table, rules: Table, memory_mb: int, vcores: int) -> bool:
+    enough_vcores = not rules.counts_vcores or node.used_vcores + vcores <= node.vcores
+    return enough_vcores and node.used_mb + memory_mb <= node.memory_mb  # type: ignore[no-any-return]
+
+
+@inner
+def _wake(world: World, index: int) -> None:
+    node = world.nodes[index]
+    if not node.armed:
+        node.armed = 1
+        a.after(world, a.until_beat(world.shares.now[0], node.beat_offset, world.rules[0].heartbeat), a.NODE_BEAT, index)
+
+
+@inner
+def wake_nodes(world: World, memory_mb: int) -> None:
+    """A node's heartbeat is an event only when it has room for something that is wanted."""
+    for index in range(len(world.nodes)):
+        if world.nodes[index].used_mb + memory_mb <= world.nodes[index].memory_mb:
+            _wake(world, index)
+
+
+@inner
+def _goes_first(world: World, one: Table, other: Table) -> bool:
+    """Queues are compared where their paths part: the one furthest below its share goes first."""
+    queues, left, right = world.queues, one.queue, other.queue
+    if left == right:
+        return one.used_mb < other.used_mb if queues[left].fair else one.submitted < other.submitted  # type: ignore[no-any-return]
+    while queues[left].parent != queues[right].parent:
+        if queues[left].depth >= queues[right].depth:
+            left = queues[left].parent
+        else:
+            right = queues[right].parent
+    return queues[left].used_mb * queues[right].share < queues[right].used_mb * queues[left].share  # type: ignore[no-any-return]
+
+
+@inner
+def list_head(world: World, pool: int, place: int) -> int:
+    """Where the list for a place starts in `world.lists`. Places are the nodes, then the racks."""
+    return pool * 2 * len(world.nodes) + place
+
+
+@inner
+def list_links(world: World) -> int:
+    """Where the tasks' links start in `world.lists`. A task has six: for three nodes and for their racks."""
+    return len(world.pools) * 2 * len(world.nodes)
+
+
+@inner
+def _first_untaken(world: World, pool: int, place: int) -> int:
+    head = list_head(world, pool, place)
+    while world.lists[head] != NONE and world.tasks[world.lists[head] // 6].taken:
+        world.lists[head] = world.lists[list_links(world) + world.lists[head]]
+    return world.lists[head] // 6  # type: ignore[no-any-return]
+
+
+@inner
+def next_in_order(world: World, stage: Table) -> int:
+    while world.tasks[stage.first + stage.cursor].taken:
+        stage.cursor += 1
+    return stage.first + stage.cursor  # type: ignore[no-any-return]
+
+
+@inner
+def _choose(world: World, index: int, node: int) -> tuple[int, int]:
+    """Delay scheduling: a task leaves its block's node, and then its rack, only after enough missed chances."""
+    rules, pool, nodes = world.rules[0], world.pools[index], len(world.nodes)
+    if pool.reusable:
+        return _ANYWHERE, NONE
+    if pool.pending == 0:
+        return _ANYWHERE, pool.straggler
+    anyone = next_in_order(world, world.stages[pool.stage])
+    if world.tasks[anyone].near[0] == NONE:
+        return _ANYWHERE, anyone
+    pool.missed += 1
+    task = _first_untaken(world, index, node)
+    if task != NONE:
+        pool.missed = 0
+        return _NEAR, task
+    task = _first_untaken(world, index, nodes + world.nodes[node].rack)
+    if task != NONE:
+        if pool.missed <= min(nodes, rules.node_delay):
+            return _PASSED, NONE
+        pool.missed = 0
+        return _NEAR, task
+    patience = min(nodes, pool.asked) if rules.rack_delay < 0 else rules.rack_delay
+    return (_ANYWHERE, anyone) if pool.missed > patience else (_PASSED, NONE)
+
+
+@inner
+def grant(world: World, index: int, node: int, task: int) -> int:
+    rules, pool = world.rules[0], world.pools[index]
+    number: int = rules.free_container
+    if number == NONE:
+        number = rules.containers_made
+        rules.containers_made += 1
+    else:
+        rules.free_container = world.containers[number].next
+    container = world.containers[number]
+    container.pool, container.node, container.task, container.live = index, node, task, 1
+    container.newest_stage, container.free = NONE, 0
+    account(world, pool.application, node, pool.memory_mb, pool.vcores)
+    pool.granted += 1
+    pool.held += 1
+    if task != NONE and not world.tasks[task].taken:
+        world.tasks[task].taken = 1
+        world.stages[pool.stage].taken += 1
+        pool.pending -= 1
+    elif task != NONE:
+        pool.straggler = NONE
+    return number
+
+
+@inner
+def _offer_master(world: World, index: int, node: int) -> int:
+    application = world.applications[index]
+    queue, memory_mb = world.queues[application.queue], application.master_mb
+    # The first master in a queue is exempt from the masters' share.
+    if queue.running and (queue.held_mb + memory_mb > queue.masters_mb or queue.running >= queue.max_applications):
+        return _REFUSED
+    if not _has_room(world.nodes[node], world.rules[0], memory_mb, np.int64(1)):
+        return _REFUSED
+    if not queue_admits(world.queues, application.queue, memory_mb):
+        return _REFUSED
+    queue.running += 1
+    queue.held_mb += memory_mb
+    account(world, index, node, memory_mb, np.int64(1))
+    application.state, application.node, application.started = RUNNING, node, world.shares.now[0]
+    world.rules[0].first_start = min(world.rules[0].first_start, application.started)
+    stage = world.stages[application.first_stage]
+    a.compute(world, a.make(world, a.LEAD, application.first_stage), node, stage.lead_cpu, 0.0, stage.lead_wait)
+    return _ANYWHERE
+
+
+@inner
+def _offer(world: World, index: int, node: int) -> int:
+    application = world.applications[index]
+    if application.state == ACCEPTED:
+        return _offer_master(world, index, node)
+    # Later pools come first, as reducers do before maps.
+    for number in range(application.first_pool + application.pools - 1, application.first_pool - 1, -1):
+        pool = world.pools[number]
+        if pool.asked <= 0 or not (pool.reusable or pool.pending or pool.straggler != NONE):
+            continue
+        # Hadoop preempts reducers that starve their maps; never granting them comes to the same.
+        if pool.feeder != NONE and world.pools[pool.feeder].pending and not world.pools[pool.feeder].held:
+            continue
+        fits = _has_room(world.nodes[node], world.rules[0], pool.memory_mb, pool.vcores)
+        if not (fits and queue_admits(world.queues, application.queue, pool.memory_mb)):
+            continue
+        verdict, task = _choose(world, number, node)
+        if verdict != _PASSED:
+            container = grant(world, number, node, task)
+            pool.asked -= 1
+            world.containers[container].next, application.granted = application.granted, container
+            a.wake_master(world, index)
+        return verdict
+    return _REFUSED
+
+
+@inner
+def node_beat(world: World, node: int) -> None:
+    rules, applications = world.rules[0], world.applications
+    for index in range(len(applications)):
+        applications[index].tried = applications[index].state != ACCEPTED and applications[index].state != RUNNING
+    granted = anywhere = 0
+    while granted < rules.grants_per_beat and anywhere < rules.anywhere_per_beat:
+        best = NONE
+        for index in range(len(applications)):
+            if not applications[index].tried and (
+                best == NONE or _goes_first(world, applications[index], applications[best])
+            ):
+                best = index
+        if best == NONE:
+            return
+        verdict = _offer(world, best, node)
+        applications[best].tried = verdict < _NEAR
+        granted += verdict >= _NEAR
+        anywhere += verdict == _ANYWHERE
+        if verdict == _PASSED:
+            _wake(world, node)
+    _wake(world, node)
+
+
+@inner
+def release(world: World, number: int) -> None:
+    """A node reports an ended container at once, without waiting for its heartbeat."""
+    container, rules = world.containers[number], world.rules[0]
+    pool, node = world.pools[container.pool], container.node
+    account(world, pool.application, node, -pool.memory_mb, -pool.vcores)
+    pool.held -= 1
+    container.live, container.next, rules.free_container = 0, rules.free_container, number
+    node_beat(world, node)
+    for index in range(len(world.applications)):
+        if world.applications[index].state == RUNNING:
+            a.wake_master(world, index)

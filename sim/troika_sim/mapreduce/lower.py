@@ -1,0 +1,174 @@
+"""A MapReduce job's model, and the tasks that it makes of some settings."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from troika_sim import settings as s
+from troika_sim.cluster import Cluster
+from troika_sim.fitting import Floats
+from troika_sim.kernel import build
+from troika_sim.kernel.tables import NONE, Workload
+from troika_sim.mapreduce import costs as c
+from troika_sim.mapreduce import dataflow as d
+from troika_sim.mapreduce import limits, splits
+from troika_sim.mapreduce.splits import Splits
+from troika_sim.mapreduce.volumes import Volumes, codec_name
+from troika_sim.model import refuse_too_many
+from troika_sim.run import InputFile
+from troika_sim.settings import Settings
+from troika_sim.sizing import granted_mb, map_container, reduce_container
+
+START, MAPS, REDUCERS, END = range(4)
+"""The stages in the kernel."""
+_LINGER_SECONDS = 6.5  # The master sleeps for 5 s after it unregisters, then cleans up.
+
+
+def frame(settings: Settings, cluster: Cluster, costs: Floats, maps: int, reducers: int) -> Workload:
+    """The application's pools and stages."""
+    scheduler, side = cluster.scheduler, c.side_share(costs)
+    jvm = {"start_cpu": costs[c.JVM_START] * (1 - side), "start_side_cpu": costs[c.JVM_START] * side}
+    pools: list[dict[str, Any]] = [
+        jvm
+        | {"memory_mb": granted_mb(scheduler, task.request_mb), "vcores": task.vcores, "stage": stage}
+        | {"most": limit if limit > 0 else build.MAX_TASKS}
+        for task, stage, limit in (
+            (map_container(settings), MAPS, settings[s.MAP_LIMIT]),
+            (reduce_container(settings), REDUCERS, settings[s.REDUCE_LIMIT]),
+        )
+    ]
+    pools[1] |= {"feeder": 0, "ramp_up": settings[s.RAMP_UP]}
+    stages: list[dict[str, Any]] = [
+        {},
+        {"count": maps, "speculates": settings[s.MAP_SPECULATION]},
+        {"count": reducers, "speculates": settings[s.REDUCE_SPECULATION], "pool": 1, "source": MAPS},
+        {},
+    ]
+    # Hadoop multiplies in single precision, which decides cases such as 0.05 of 20 maps.
+    slow_start = max(1, math.ceil(np.float32(settings[s.SLOW_START]) * np.float32(maps)))
+    edges = [(START, MAPS, NONE, 0), (MAPS, REDUCERS, slow_start, 1), (MAPS, END, NONE, 0), (REDUCERS, END, NONE, 0)]
+    master = {
+        "master_mb": granted_mb(scheduler, settings[s.MASTER_MB]),
+        "beat": settings[s.MASTER_BEAT_MS] / 1000,
+        "linger": _LINGER_SECONDS,
+    }
+    return build.application(master, pools, stages, edges)
+
+
+@dataclass(frozen=True)
+class Input:
+    files: tuple[InputFile, ...]
+    """Empty where the splits do not come from cutting files."""
+    format: str
+    copies: int
+    sizes: Floats
+    """Of the first run's maps."""
+    seen: dict[tuple[float, ...], list[InputFile]]
+    """The splits that runs showed, each as an unsplittable file, by `split_key`."""
+
+    def split_key(self, settings: Settings) -> tuple[float, ...]:
+        total = sum(file.size_bytes for file in self.files)
+        blocks = {file.block_bytes for file in self.files}
+        return tuple(splits.split_bytes(settings, self.format, block, total) for block in sorted(blocks))
+
+
+@dataclass(frozen=True)
+class MapReduceModel:
+    input: Input
+    volumes: Volumes
+    memory: limits.Memory
+    costs: Floats
+    start_seconds: float
+    end_seconds: float
+    variation: float
+    queue_setting: str = s.QUEUE
+    _splits: dict[object, tuple[Cluster, Splits]] = field(default_factory=dict)
+
+    def failure(self, settings: Settings, cluster: Cluster, scale: float) -> str | None:
+        return limits.failure(self.memory, settings, cluster)
+
+    def reading(self, count: int) -> "MapReduceModel":
+        """The same job with its input in so many files, as when the job before it has that many reducers."""
+        files = self.input.files
+        if count == len(files):
+            return self
+        part = InputFile(sum(file.size_bytes for file in files) // count, files[0].block_bytes, ())
+        return replace(self, input=replace(self.input, files=(part,) * count, seen={}), _splits={})
+
+    def splits(self, settings: Settings, cluster: Cluster, scale: float) -> Splits:
+        given = self.input
+        split = given.split_key(settings)
+        # The entry keeps its cluster alive, so that the id cannot come to mean another.
+        key = (split, scale, id(cluster))
+        if key not in self._splits:
+            if given.files:
+                files = given.seen[split] if scale == 1 and split in given.seen else given.files
+                found = splits.of_files(files, settings, given.format, cluster, scale, given.copies)
+            else:
+                count = len(given.sizes)
+                found = Splits(given.sizes * scale, np.full((count, 3), NONE), np.ones(count))
+            self._splits[key] = cluster, found
+        return self._splits[key][1]
+
+    def quantities(self, settings: Settings, sizes: Floats, nodes: int, scale: float) -> tuple[Floats, Floats, Floats]:
+        """For maps of these sizes in falling order: the tasks' quantities, each task's row in them, and each map's
+        results. Maps of one size share a row."""
+        volumes = self.volumes
+        rules = volumes.rules(settings, nodes)
+        is_new = np.append(True, sizes[1:] != sizes[:-1])
+        rows = is_new.cumsum() - 1
+        quantities, results = d.map_side(sizes[is_new, None] * volumes.per_size, rules)
+        results = results[rows]
+        if reducers := settings[s.REDUCES]:
+            # A combiner's output follows the keys, which more input barely adds to.
+            output_bytes = volumes.output_bytes * (1 if volumes.keys else scale)
+            outputs, records = np.sort(results[:, d.OUT_BYTES]), results[:, d.OUT_RECORDS].sum()
+            reducing = d.reduce_side(volumes.shares_of(reducers), outputs, records, output_bytes, 1 / scale, rules)
+            rows = np.append(rows, len(quantities) + np.arange(reducers))
+            quantities = np.concatenate([quantities, reducing])
+        return quantities, rows, results
+
+    def lower(self, settings: Settings, cluster: Cluster, scale: float) -> Workload:
+        found = self.splits(settings, cluster, scale)
+        maps = len(found.sizes)
+        refuse_too_many(maps + settings[s.REDUCES])
+        quantities, rows, results = self.quantities(settings, found.sizes, len(cluster.nodes), scale)
+        load = frame(settings, cluster, self.costs, maps, settings[s.REDUCES])
+        load.stages["lead_cpu"][START], load.stages["lead_wait"][END] = self.start_seconds, self.end_seconds
+        load.stages["variation"] = self.variation
+        load.work[:] = c.phases(quantities, self.costs)[rows]
+        load.tasks["near"][:maps], load.tasks["near_share"][:maps] = found.near, found.near_share
+        load.tasks["output_bytes"][:maps] = results[:, d.OUT_BYTES] + 1
+        return load
+
+    def coordinates(self, settings: Settings, scale: float) -> list[float]:
+        split = max(self.input.split_key(settings), default=1.0)
+        largest = max((file.size_bytes * scale for file in self.input.files), default=1.0)
+        codec = codec_name(settings)
+        return [
+            math.log2(max(1.0, min(split, largest))) / 1.5,
+            math.log2(max(1, settings[s.REDUCES])) / 2,
+            math.log2(settings[s.SORT_MB]) / 4,
+            math.log2(settings[s.SORT_FACTOR]) / 8,
+            math.log2(map_container(settings).request_mb) / 2.5,
+            math.log2(reduce_container(settings).request_mb) / 3,
+            math.log2(settings[s.FETCHERS]) / 5,
+            settings[s.SLOW_START] / 2,
+            settings[s.SPILL_SHARE],
+            settings[s.KEEP_SHARE] / 1.5,
+            settings[s.MERGE_SHARE],
+            settings[s.SEGMENT_SHARE],
+            0.7 * bool(codec),
+            1.0 * (codec in ("zlib", "BZip2")),
+            math.log2(scale) / 2,
+        ]
+
+    def unseen(self, settings: Settings) -> tuple[str, float] | None:
+        codec = codec_name(settings)
+        if codec and settings[s.REDUCES] and codec not in self.volumes.ratios:
+            return f"how well {codec} compresses this job's data", 0.09 if codec in ("zlib", "BZip2") else 0.04
+        if settings[s.REDUCES] > 1 and max(self.volumes.shares, default=1) == 1:
+            return "how evenly the keys spread over several reducers", 0.04
+        return None

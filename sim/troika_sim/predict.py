@@ -1,0 +1,111 @@
+"""Predictions with a range: the simulator, corrected by the belief."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from troika_sim.belief import Belief, Observation
+from troika_sim.calibrate import Job, calibrate, completed
+from troika_sim.cluster import Cluster
+from troika_sim.errors import InputError
+from troika_sim.run import Run
+from troika_sim.settings import DEFAULTS, Settings
+from troika_sim.simulation import Simulated, Simulator
+
+MAX_BELIEVED_RUNS = 200
+_NINE_IN_TEN = 1.645
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The figures of a run that would fail are infinite."""
+
+    seconds: float
+    low: float
+    high: float
+    memory_gb_seconds: float
+    fails: str | None = None
+    peak_mb: float = 0.0
+    doubt: float = 0.0
+    """Of log seconds, apart from the noise between repeats."""
+    unseen: str | None = None
+    """What these settings depend on that no run has shown."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    simulator: Simulator
+    belief: Belief
+
+    @property
+    def job(self) -> Job:
+        return self.simulator.job
+
+    def predict(self, changes: Settings, scale: float = 1.0) -> Prediction:
+        """`changes` apply on top of the first run's settings, and `scale` to its input."""
+        return self.predict_all([(changes, scale)])[0]
+
+    def predict_all(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]:
+        threads = min(os.cpu_count() or 1, math.ceil(len(candidates) / 2))
+        if threads < 2:
+            return self._predict(candidates)
+        size = math.ceil(len(candidates) / threads)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = pool.map(self._predict, (candidates[at : at + size] for at in range(0, len(candidates), size)))
+            return [prediction for part in parts for prediction in part]
+
+    def _predict(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]:
+        main = self.job.main
+        model, results, points, unseen = self.job.steps[main].model, [], [], []
+        for changes, scale in candidates:
+            settings = self.job.settings(changes)
+            results.append(self.simulator.run(settings, scale))
+            points.append(model.coordinates(settings[main], scale))
+            unseen.append(model.unseen(settings[main]))
+        if not results:
+            return []
+        simulated = np.array([1.0 if result.fails else result.seconds for result in results])
+        corrections, doubts = self.belief.corrections(np.array(points), simulated)
+        return list(map(self._corrected, results, corrections.tolist(), doubts.tolist(), unseen))
+
+    def _corrected(self, result: Simulated, correction: float, doubt: float, unseen: tuple[str, float] | None) -> Prediction:
+        if result.fails:
+            return Prediction(math.inf, math.inf, math.inf, math.inf, result.fails)
+        seconds, doubt = result.seconds * math.exp(correction), math.hypot(doubt, unseen[1] if unseen else 0)
+        reach = math.exp(_NINE_IN_TEN * math.hypot(doubt, max(self.belief.noise, result.spread)))
+        memory = result.memory_gb_seconds * math.exp(correction)
+        return Prediction(seconds, seconds / reach, seconds * reach, memory, None, result.peak_mb, doubt, unseen and unseen[0])
+
+
+def learn(
+    runs: Sequence[Run],
+    cluster: Cluster,
+    *,
+    ran_on: Cluster | None = None,
+    too_slow: Sequence[tuple[Settings, float]] = (),
+    beside: Sequence[Job] = (),
+    order: Mapping[int, tuple[int, ...]] | None = None,
+) -> Predictor:
+    """Calibrates on successful runs of one job, to predict it on `cluster`.
+
+    `ran_on` is the cluster of the runs, if that was another. `too_slow` has changes that were tried and stopped, each
+    with the seconds that it would at least have taken.
+    """
+    runs = [completed(run) for run in [runs[0], *runs[1:][1 - MAX_BELIEVED_RUNS :]]]
+    past = Simulator(calibrate(runs, ran_on or cluster, order), ran_on or cluster)
+    job = past.job
+    tried = [([{**DEFAULTS, **app.settings} for app in run.applications], job.scale_of(run), run.seconds) for run in runs]
+    tried += [(job.settings(changes), 1.0, seconds) for changes, seconds in too_slow]
+    observations = []
+    for index, (settings, scale, seconds) in enumerate(tried):
+        result = past.run(settings, scale)
+        if not result.fails:
+            point = job.steps[job.main].model.coordinates(settings[job.main], scale)
+            observations.append(Observation(point, result.seconds, max(seconds, 1e-3), index >= len(runs)))
+        elif index == 0:
+            raise InputError(f"The cluster as described could not have run {runs[0].applications[0].id}: {result.fails}.")
+    return Predictor(Simulator(job, cluster, tuple(beside)), Belief(observations))

@@ -1,0 +1,81 @@
+"""Simulates a job under some settings, alone or beside other jobs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from troika_sim.calibrate import Job
+from troika_sim.cluster import Cluster, Queue
+from troika_sim.kernel import build
+from troika_sim.kernel.loop import simulate
+from troika_sim.kernel.tables import Site, Workload
+from troika_sim.settings import Settings
+
+_TASK_DRAWS = 500
+"""A small job depends on its luck, and is simulated several times: up to about this many tasks in all."""
+_MOST_DRAWS = 16
+
+
+@dataclass(frozen=True)
+class Simulated:
+    seconds: float = np.inf
+    spread: float = 0.0
+    """Of log seconds, over the draws."""
+    memory_gb_seconds: float = 0.0
+    peak_mb: float = 0.0
+    fails: str | None = None
+
+
+Edit = Callable[[Site, Workload], None]
+
+
+@dataclass(frozen=True)
+class Simulator:
+    job: Job
+    cluster: Cluster
+    beside: tuple[Job, ...] = ()
+    """Jobs that are submitted at the same moment, with their first runs' settings."""
+    _sites: dict[tuple[Queue, ...], tuple[Site, dict[str, int]]] = field(default_factory=dict)
+
+    def failure(self, settings: Sequence[Settings], scale: float) -> str | None:
+        for step, own in zip(self.job.steps, settings, strict=True):
+            if reason := step.model.failure(own, self.cluster, scale):
+                return reason
+        return None
+
+    def lower(self, settings: Sequence[Settings], scale: float) -> tuple[Site, Workload]:
+        parts: list[Workload] = []
+        queues, order = [], []
+        for job, own, growth in [(self.job, settings, scale), *((job, job.settings({}), 1.0) for job in self.beside)]:
+            first = len(parts)
+            for step, model, step_settings in zip(job.steps, job.models(own), own, strict=True):
+                order += [(first + before, len(parts)) for before in step.after]
+                parts.append(model.lower(step_settings, self.cluster, growth))
+                parts[-1].applications["gap"] = step.gap_seconds
+                queues.append(self.cluster.queue(step_settings[model.queue_setting]))
+        if (key := tuple(queues)) not in self._sites:
+            self._sites[key] = build.site(self.cluster, queues)
+        site, rows = self._sites[key]
+        load = build.joined(parts, order)
+        load.applications["queue"] = [rows[queue.path] for queue in queues]
+        return site, load
+
+    def run(self, settings: Sequence[Settings], scale: float = 1.0, edit: Edit | None = None) -> Simulated:
+        """`settings` has each step's. `edit` may change the tables first, to ask what if."""
+        if reason := self.failure(settings, scale):
+            return Simulated(fails=reason)
+        site, load = self.lower(settings, scale)
+        if edit:
+            site = Site(*(table.copy() for table in site))
+            edit(site, load)
+        outcome = simulate(site, load, min(_MOST_DRAWS, max(1, _TASK_DRAWS // max(1, len(load.tasks)))))
+        own = len(self.job.steps)
+        seconds = outcome.seconds[:, :own].max(axis=1) - outcome.starts[:, :own].min(axis=1)
+        if not np.isfinite(seconds).all():
+            return Simulated(fails="the job never ends: its master leaves no node or queue room for its tasks")
+        logs = np.log(seconds)
+        mean = float(logs.sum()) / len(logs)
+        spread = float((logs - mean) @ (logs - mean) / len(logs)) ** 0.5
+        memory = float(outcome.memory_mb_seconds[:, :own].sum()) / len(logs) / 1024
+        return Simulated(float(np.exp(mean)), spread, memory, float(outcome.peak_mb.max()))

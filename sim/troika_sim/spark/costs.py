@@ -1,0 +1,57 @@
+"""What each unit of Spark's own work costs, and how many units a stage has."""
+
+import numpy as np
+
+from troika_sim import settings as s
+from troika_sim.fitting import Floats, Prior
+from troika_sim.settings import Settings
+from troika_sim.spark.partitions import slots
+from troika_sim.values import MB
+
+RESERVED_MB = 300
+_BYPASS_PARTITIONS = 200  # Up to this many, a map task keeps a file open for each.
+
+PRIORS = [
+    Prior(0.015, 0.5, True),
+    Prior(250e-9, 0.6, True),
+    Prior(0.0005, 0.7, True),
+    Prior(0.0002, 0.8, True),
+    Prior(25e-9, 0.8, True),
+    Prior(5e-9, 0.6, True),
+    Prior(1.2, 0.25, True),
+    Prior(0.6, 0.4, True),
+    Prior(2.6, 0.25, True),
+    Prior(0.25, 0.5),
+]
+TASK, WRITTEN_RECORD, PARTITION_FILE, BLOCK, COMPARISON, SPILLED_BYTE = range(6)
+LINEAR = 6
+EXECUTOR_WARM_UP, STAGE_WARM_UP, EXECUTOR_START, SIDE_THREADS = range(LINEAR, LINEAR + 4)
+"""Seconds for an executor's first task, for its first task of a heavy stage and for its JVM to register; and how
+many threads run beside each task's own, to compile, collect or run Python."""
+
+
+def unified_bytes(settings: Settings) -> float:
+    off_heap = settings[s.OFF_HEAP] * settings[s.OFF_HEAP_BYTES]
+    return float(max(0, settings[s.EXECUTOR_MB] - RESERVED_MB) * MB * settings[s.MEMORY_SHARE] + off_heap)
+
+
+def task_memory_bytes(settings: Settings, tasks: int, executors: int) -> float:
+    return unified_bytes(settings) / min(slots(settings), -(-tasks // executors))
+
+
+def quantities(
+    records: Floats, written: Floats, record_bytes: float, memory_bytes: float, partitions_out: int, tasks_in: int
+) -> Floats:
+    """A row for each task. `record_bytes` is the execution memory that a record holds, in a stage that buffers them."""
+    rows = np.zeros((len(records), LINEAR))
+    rows[:, TASK], rows[:, WRITTEN_RECORD], rows[:, BLOCK] = 1, written, tasks_in
+    if partitions_out <= _BYPASS_PARTITIONS:
+        rows[:, PARTITION_FILE] = np.minimum(written, partitions_out)
+    else:
+        rows[:, COMPARISON] = written * np.log2(partitions_out) / 4
+    if record_bytes:
+        held = records * record_bytes
+        rows[:, COMPARISON] += records * np.log2(records + 1)
+        # Once a sorter spills, nearly all of its records make the trip to disk.
+        rows[:, SPILLED_BYTE] = held * np.clip(2 * (held / memory_bytes - 1), 0, 1)
+    return rows
