@@ -48,7 +48,9 @@ def record(cluster: Connection, folder: Path, name: str, number: int) -> dict[st
 
 def files_under(cluster: Connection, folder: str) -> list[str]:
     entries = cluster.hdfs.entries(folder)
-    return [path for entry in entries for path in (files_under(cluster, entry.path) if entry.is_folder else [entry.path])]
+    return [
+        path for entry in entries for path in (files_under(cluster, entry.path) if entry.is_folder else [entry.path])
+    ]
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """cluster.toml: what the probe writes and users edit."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct, field, structs
 
-from troika_agent.files import read_toml
+from troika_agent.files import read_text, read_toml, reading
 from troika_agent.scheduler import read_scheduler, stock_node
 from troika_agent.sitefiles import Site, read_site
 from troika_sim.cluster import MAX_NODES, Cluster, Law, Node
@@ -80,7 +82,9 @@ def read_cluster(path: Path, fallback: Site | None = None) -> Described:
     stock = stock_node(site)
 
     def cluster(as_probed: bool) -> Cluster:
-        nodes = tuple(node for index, entry in enumerate(given.nodes) for node in _nodes(entry, index, stock, as_probed))
+        nodes = tuple(
+            node for index, entry in enumerate(given.nodes) for node in _nodes(entry, index, stock, as_probed)
+        )
         scheduler = read_scheduler(site, conf, sum(node.yarn_memory_mb for node in nodes), len(nodes))
         return Cluster(nodes, scheduler, {rack.name: rack.uplink_mbit_s for rack in given.racks}, given.variation)
 
@@ -96,3 +100,31 @@ def _nodes(entry: NodeEntry, index: int, stock: Node, as_probed: bool) -> list[N
     # The first keeps the plain name, so that raising `count` adds nodes to the one that histories name.
     names = [name, *(f"{name}-{copy}" for copy in range(2, 1 + (1 if as_probed else entry.count)))]
     return [replace(stock, name=own, rack=entry.rack, **figures) for own in names]
+
+
+def _stamped(body: str) -> str:
+    checksum = hashlib.sha256(body.encode()).hexdigest()[:12]
+    return f"# Written by troika-agent probe. Edit it to ask what if. Checksum: {checksum}\n{body}"
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    if path.exists() and (text := read_text(path)) and text != _stamped(text.partition("\n")[2]):
+        raise InputError(f"{path} was edited by hand. Pass --force to overwrite it, or -o to write another file.")
+
+
+def write_cluster(path: Path, described: ClusterFile) -> None:
+    import tomlkit
+
+    document = msgspec.to_builtins(described)
+    document["nodes"] = [
+        {"name": node["name"], "rack": node.get("rack", NodeEntry().rack)} | node for node in document["nodes"]
+    ]
+    for node in document["nodes"]:
+        for key in ("probed", "sources"):
+            inline = tomlkit.inline_table()
+            inline.update(node[key])
+            node[key] = inline
+    draft = path.with_name(f".{path.name}.new")
+    with reading(path):
+        draft.write_text(_stamped(tomlkit.dumps(document)))
+        draft.replace(path)

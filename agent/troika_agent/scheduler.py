@@ -34,7 +34,9 @@ def _flag(site: Site, key: str) -> bool:
 
 def stock_node(site: Site) -> Node:
     """A node with the share for YARN that the site files give it. Minus one means the stock size."""
-    memory_mb, vcores = (int(_number(site, f"yarn.nodemanager.resource.{key}", -1)) for key in ("memory-mb", "cpu-vcores"))
+    memory_mb, vcores = (
+        int(_number(site, f"yarn.nodemanager.resource.{key}", -1)) for key in ("memory-mb", "cpu-vcores")
+    )
     return Node("", 1, yarn_memory_mb=memory_mb if memory_mb > 0 else 8192, yarn_vcores=vcores if vcores > 0 else 8)
 
 
@@ -49,9 +51,13 @@ def read_scheduler(site: Site, folder: Path | None, total_mb: int, nodes: int) -
         per_beat = (most if most > 0 else 100) if _flag(site, "yarn.scheduler.fair.assignmultiple") else 1
         step_mb = max(1, int(_number(site, "yarn.scheduler.increment-allocation-mb", 1024)))
         # Its delays are shares of the nodes, and off unless set.
-        delays = [max(0, _number(site, f"yarn.scheduler.fair.locality.threshold.{to}", -1)) * nodes for to in ("node", "rack")]
+        delays = [
+            max(0, _number(site, f"yarn.scheduler.fair.locality.threshold.{to}", -1)) * nodes for to in ("node", "rack")
+        ]
         queues = tuple(_fair_queues(allocations, total_mb)) if allocations is not None else ()
-        return Scheduler("fair", min_mb, step_mb, max_mb, max_vcores, True, beat, delays[0], sum(delays), per_beat, per_beat, queues)
+        return Scheduler(
+            "fair", min_mb, step_mb, max_mb, max_vcores, True, beat, delays[0], sum(delays), per_beat, per_beat, queues
+        )
     node_delay = _number(site, f"{_CAPACITY}.node-locality-delay", 40)
     rack_delay = _number(site, f"{_CAPACITY}.rack-locality-additional-delay", -1)
     several = site.get(f"{_CAPACITY}.per-node-heartbeat.multiple-assignments-enabled").lower() != "false"
@@ -67,7 +73,9 @@ def read_scheduler(site: Site, folder: Path | None, total_mb: int, nodes: int) -
         node_delay=node_delay,
         rack_delay=min(nodes, node_delay + rack_delay) if rack_delay >= 0 else -1,
         grants_per_beat=(most if most > 0 else 2**31) if several else 1,
-        anywhere_per_beat=max(1, int(_number(site, f"{_CAPACITY}.per-node-heartbeat.maximum-offswitch-assignments", 1))),
+        anywhere_per_beat=max(
+            1, int(_number(site, f"{_CAPACITY}.per-node-heartbeat.maximum-offswitch-assignments", 1))
+        ),
         queues=tuple(_capacity_queues(site, Queue("root"), total_mb)),
     )
 
@@ -75,16 +83,26 @@ def read_scheduler(site: Site, folder: Path | None, total_mb: int, nodes: int) -
 def _capacity_queues(site: Site, parent: Queue, total_mb: int) -> Iterator[Queue]:
     if parent.path.count(".") > _MAX_DEPTH:
         raise InputError(f"capacity-scheduler.xml: queues are nested more than {_MAX_DEPTH} deep.")
-    paths = [f"{parent.path}.{name.strip()}" for name in site.get(f"{_CAPACITY}.{parent.path}.queues").split(",") if name.strip()]
+    paths = [
+        f"{parent.path}.{name.strip()}"
+        for name in site.get(f"{_CAPACITY}.{parent.path}.queues").split(",")
+        if name.strip()
+    ]
     sizes = {path: site.get(f"{_CAPACITY}.{path}.capacity") or "1w" for path in paths}
     weights = sum(_leading(size) for size in sizes.values() if size.endswith("w"))
     for path, size in sizes.items():
         key = f"{_CAPACITY}.{path}"
-        share = parent.share * _leading(size) / (weights or 1) if size.endswith("w") else _share(size, parent.share, total_mb)
+        share = (
+            parent.share * _leading(size) / (weights or 1)
+            if size.endswith("w")
+            else _share(size, parent.share, total_mb)
+        )
         most = site.get(f"{key}.maximum-capacity")
         max_share = min(parent.max_share, _share(most, parent.max_share, total_mb) if most not in ("", "-1") else 1)
         factor = _number(site, f"{key}.user-limit-factor", 1)
-        masters = _number(site, f"{key}.maximum-am-resource-percent", _number(site, f"{_CAPACITY}.maximum-am-resource-percent", 0.1))
+        masters = _number(
+            site, f"{key}.maximum-am-resource-percent", _number(site, f"{_CAPACITY}.maximum-am-resource-percent", 0.1)
+        )
         user_share = min(max_share, share * factor) if factor > 0 else max_share
         queue = Queue(
             path,
@@ -108,7 +126,9 @@ def _leading(text: str) -> float:
 
 def _share(size: str, whole: float, total_mb: int) -> float:
     """From a percentage of the parent, or an amount of memory in either scheduler's spelling."""
-    amount = re.search(r"memory(?:-mb)?\s*=\s*([\d.]+)\s*(%|[GT]i?)?|([\d.]+)\s*(?:mb|(%)\s*memory)", size, re.IGNORECASE)
+    amount = re.search(
+        r"memory(?:-mb)?\s*=\s*([\d.]+)\s*(%|[GT]i?)?|([\d.]+)\s*(?:mb|(%)\s*memory)", size, re.IGNORECASE
+    )
     if amount is None:
         return whole * _leading(size) / 100
     value, unit = _leading(amount[1] or amount[3]), (amount[2] or amount[4] or "M")[0].upper()

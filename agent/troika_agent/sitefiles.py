@@ -3,7 +3,7 @@
 import getpass
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -178,10 +178,12 @@ def _unescaped(text: str) -> str:
     )
 
 
-def site_xml(properties: Mapping[str, str]) -> bytes:
+def site_xml(properties: Mapping[str, str], final: Container[str] = ()) -> bytes:
     root = etree.Element("configuration")
     for key, value in properties.items():
         entry = etree.SubElement(root, "property")
         etree.SubElement(entry, "name").text = key
         etree.SubElement(entry, "value").text = value
+        if key in final:
+            etree.SubElement(entry, "final").text = "true"
     return etree.tostring(root, pretty_print=True, xml_declaration=True, encoding="UTF-8")

@@ -63,7 +63,7 @@ class Belief:
 
     def _shape(self, points: Floats, logs: Floats) -> Floats:
         squares = (points**2).sum(axis=1)[:, None] + (self._points**2).sum(axis=1) - 2 * points @ self._points.T
-        return _SLOPE**2 * np.outer(logs, self._logs) + _LOCAL**2 * np.exp(-squares / 2)  # type: ignore[no-any-return]
+        return _SLOPE**2 * np.outer(logs, self._logs) + _LOCAL**2 * np.exp(-squares / 2)
 
     def _beyond(self, bound: Observation) -> float:
         """The expected miss, given that it is at least what the killed run showed."""

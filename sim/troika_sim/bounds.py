@@ -56,8 +56,10 @@ _CAUSES: dict[str, Edit] = {
 
 
 def bounds(simulator: Simulator, changes: Settings, scale: float) -> dict[str, float]:
-    """The share of the run's time that would go without each cause, largest first. Causes overlap, so they may not sum to one."""
+    """The share of the run's time that would go without each cause, largest first. The causes overlap."""
     settings = simulator.job.settings(changes)
     whole = simulator.run(settings, scale).seconds
-    shares = {cause: max(0.0, 1 - simulator.run(settings, scale, edit).seconds / whole) for cause, edit in _CAUSES.items()}
+    shares = {
+        cause: max(0.0, 1 - simulator.run(settings, scale, edit).seconds / whole) for cause, edit in _CAUSES.items()
+    }
     return dict(sorted(shares.items(), key=lambda item: -item[1]))

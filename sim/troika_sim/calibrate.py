@@ -44,7 +44,11 @@ class Job:
     def settings(self, changes: Settings) -> list[Settings]:
         """Each step's, with these changes. In a run of several steps, what one's code sets stays."""
         return [
-            {**DEFAULTS, **step.application.settings, **_without(changes, step.application.fixed if index != self.main else ())}
+            {
+                **DEFAULTS,
+                **step.application.settings,
+                **_without(changes, step.application.fixed if index != self.main else ()),
+            }
             for index, step in enumerate(self.steps)
         ]
 
@@ -81,7 +85,7 @@ def completed(run: Run) -> Run:
 
 def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[int, ...]] | None = None) -> Job:
     """`runs` all succeeded on `cluster`, with the same steps. Without `order`, a step follows all that had ended."""
-    runs = [runs[0], *sorted(runs[1:], key=lambda run: -run.applications[0].started_ms)][:MAX_FITTED_RUNS]
+    runs = [runs[0], *sorted(runs[1:], key=lambda run: -run.started_ms)][:MAX_FITTED_RUNS]
     first, steps = runs[0].applications, []
     for index, application in enumerate(first):
         own = [run.applications[index] for run in runs]
@@ -96,7 +100,7 @@ def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[i
 
 def _gap_seconds(run: Run, index: int, after: tuple[int, ...]) -> float:
     applications = run.applications
-    free_ms = max((applications[i].ended_ms for i in after), default=applications[0].started_ms)
+    free_ms = max((applications[i].ended_ms for i in after), default=run.started_ms)
     return (applications[index].started_ms - free_ms) / 1000
 
 

@@ -1,6 +1,6 @@
 """Takes the sharing of cores out of measured durations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,22 +8,22 @@ from troika_sim.fitting import Floats
 from troika_sim.run import Task
 
 
-def service_seconds(tasks: Sequence[Task], slots: Callable[[str], float]) -> Floats:
-    """How long each task would have taken alone, if a host can run `slots(host)` of them at full speed."""
+def service_seconds(tasks: Sequence[Task], slots: Mapping[str, float] | float) -> Floats:
+    """How long each task would have taken alone, if a host can run `slots` of them at full speed."""
     by_host: dict[str, list[int]] = {}
     for index, task in enumerate(tasks):
         by_host.setdefault(task.host, []).append(index)
     spans, served = np.array([(task.start, task.end) for task in tasks]), np.zeros(len(tasks))
     for host, own in by_host.items():
         times, running = concurrency(spans[own])
-        clock = np.append(0, (np.diff(times) * np.minimum(1, slots(host) / np.maximum(1, running[:-1]))).cumsum())
+        room = slots[host] if isinstance(slots, Mapping) else slots
+        clock = np.append(0, (np.diff(times) * np.minimum(1, room / np.maximum(1, running[:-1]))).cumsum())
         served[own] = np.interp(spans[own, 1], times, clock) - np.interp(spans[own, 0], times, clock)
     return served
 
 
-def concurrency(spans: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """The times at which spans start or end, and how many are open, or their weight, after each."""
-    weights = np.ones(len(spans)) if weights is None else weights
-    times, changes = np.append(spans[:, 1], spans[:, 0]), np.append(-weights, weights)
+def concurrency(spans: Floats) -> tuple[Floats, Floats]:
+    """The times at which spans start or end, and how many are open after each."""
+    times, changes = np.append(spans[:, 1], spans[:, 0]), np.repeat([-1.0, 1.0], len(spans))
     order = times.argsort(kind="stable")
     return times[order], changes[order].cumsum()

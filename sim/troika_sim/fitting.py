@@ -51,4 +51,4 @@ def fit(residuals: Callable[[Floats], Floats], priors: Sequence[Prior], rounds: 
                 break
         if before - least < 0.05:
             break
-    return np.exp(point)  # type: ignore[no-any-return]
+    return np.exp(point)

@@ -136,7 +136,7 @@ def _cores(application: Application) -> int:
         return _STOCK.yarn_vcores
     unhindered = sum(task.end - task.start for task in tasks)
     for cores in _CORE_COUNTS:
-        served = service_seconds(tasks, lambda _, cores=cores: cores).sum()  # type: ignore[misc]
+        served = service_seconds(tasks, cores).sum()
         if served >= min(needed, 0.99 * unhindered) and cores >= 0.95 * _cpu_load(application):
             return cores
     return _CORE_COUNTS[-1]
@@ -148,7 +148,7 @@ def _saturated(application: Application, cores: int, claimed: float) -> bool:
     if len(tasks) < 2:
         return False
     work = np.array([task.cpu_seconds for task in tasks])
-    few, many = (service_seconds(tasks, lambda _, count=count: count) for count in (cores, claimed))  # type: ignore[misc]
+    few, many = (service_seconds(tasks, count) for count in (cores, claimed))
     if work.sum() < 0.45 * few.sum() or many.sum() < 1.4 * few.sum():
         return False
     work += _USUAL_JVM_START if application.engine == "mapreduce" else 0.1

@@ -72,13 +72,17 @@ class Predictor:
         corrections, doubts = self.belief.corrections(np.array(points), simulated)
         return list(map(self._corrected, results, corrections.tolist(), doubts.tolist(), unseen))
 
-    def _corrected(self, result: Simulated, correction: float, doubt: float, unseen: tuple[str, float] | None) -> Prediction:
+    def _corrected(
+        self, result: Simulated, correction: float, doubt: float, unseen: tuple[str, float] | None
+    ) -> Prediction:
         if result.fails:
             return Prediction(math.inf, math.inf, math.inf, math.inf, result.fails)
         seconds, doubt = result.seconds * math.exp(correction), math.hypot(doubt, unseen[1] if unseen else 0)
         reach = math.exp(_NINE_IN_TEN * math.hypot(doubt, max(self.belief.noise, result.spread)))
         memory = result.memory_gb_seconds * math.exp(correction)
-        return Prediction(seconds, seconds / reach, seconds * reach, memory, None, result.peak_mb, doubt, unseen and unseen[0])
+        return Prediction(
+            seconds, seconds / reach, seconds * reach, memory, None, result.peak_mb, doubt, unseen and unseen[0]
+        )
 
 
 def learn(
@@ -98,7 +102,9 @@ def learn(
     runs = [completed(run) for run in [runs[0], *runs[1:][1 - MAX_BELIEVED_RUNS :]]]
     past = Simulator(calibrate(runs, ran_on or cluster, order), ran_on or cluster)
     job = past.job
-    tried = [([{**DEFAULTS, **app.settings} for app in run.applications], job.scale_of(run), run.seconds) for run in runs]
+    tried: list[tuple[list[Settings], float, float]] = [
+        ([{**DEFAULTS, **app.settings} for app in run.applications], job.scale_of(run), run.seconds) for run in runs
+    ]
     tried += [(job.settings(changes), 1.0, seconds) for changes, seconds in too_slow]
     observations = []
     for index, (settings, scale, seconds) in enumerate(tried):
@@ -107,5 +113,7 @@ def learn(
             point = job.steps[job.main].model.coordinates(settings[job.main], scale)
             observations.append(Observation(point, result.seconds, max(seconds, 1e-3), index >= len(runs)))
         elif index == 0:
-            raise InputError(f"The cluster as described could not have run {runs[0].applications[0].id}: {result.fails}.")
+            raise InputError(
+                f"The cluster as described could not have run {runs[0].applications[0].id}: {result.fails}."
+            )
     return Predictor(Simulator(job, cluster, tuple(beside)), Belief(observations))

@@ -92,17 +92,19 @@ class Application(Struct, frozen=True, kw_only=True):
     user: str = ""
     queue_wait_seconds: float = 0.0
     version: str = ""
-    settings: dict[str, Any] = {}  # noqa: RUF012  # msgspec copies it.
+    settings: dict[str, Any] = {}  # msgspec copies it.
     fixed: tuple[str, ...] = ()
     """Settings that job code set, or that are final, so that a flag cannot change them."""
-    yarn: dict[str, str] = {}  # noqa: RUF012
+    java_options: dict[str, str] = {}
+    """For each heap setting, a digest of the other options that went with it. Empty where there were none."""
+    yarn: dict[str, str] = {}
     """The sizes and scheduler that the submitting host's site files named."""
     master_host: str = ""
     ready: float = 0.0
     """When a MapReduce master had started and knew its tasks."""
     master_attempts: int = 1
     tasks: tuple[Task, ...] = ()
-    racks: dict[str, str] = {}  # noqa: RUF012
+    racks: dict[str, str] = {}
     troubles: tuple[Trouble, ...] = ()
     group: str = ""
     """A digest of the tags or workflow id that the applications of one run share."""
@@ -130,20 +132,25 @@ class Application(Struct, frozen=True, kw_only=True):
 
 
 class Run(Struct, frozen=True):
-    """One execution of a job: its applications, in the order that they started."""
+    """One execution of a job: its applications, each after those that it waited for."""
 
     applications: tuple[Application, ...]
 
     @property
     def seconds(self) -> float:
-        return (max(app.ended_ms for app in self.applications) - self.applications[0].started_ms) / 1000
+        return (max(app.ended_ms for app in self.applications) - self.started_ms) / 1000
+
+    @property
+    def started_ms(self) -> int:
+        return min(app.started_ms for app in self.applications)
 
     @property
     def status(self) -> Status:
         return next((app.status for app in self.applications if app.status != "succeeded"), "succeeded")
 
     @property
-    def output_records(self) -> int:
-        """Of the last application, as earlier ones write what only the job itself reads."""
-        last = self.applications[-1]
-        return sum({(task.stage, task.index): task.output_records for task in last.tasks if task.succeeded}.values())
+    def output_records(self) -> list[int]:
+        return [
+            sum({(task.stage, task.index): task.output_records for task in app.tasks if task.succeeded}.values())
+            for app in self.applications
+        ]

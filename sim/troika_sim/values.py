@@ -4,6 +4,8 @@ import math
 import re
 from enum import Enum
 
+from troika_sim.errors import InputError
+
 Value = int | float | bool | str
 
 MB = 2**20
@@ -65,3 +67,13 @@ def spell(kind: Kind, value: Value) -> str:
         case Kind.DURATION:
             return f"{round(float(value) * 1000)}ms"
     return str(value)
+
+
+def duration_seconds(text: str, where: str) -> float:
+    try:
+        seconds = float(parse(Kind.DURATION, text if text.strip()[-1:].isalpha() else "unit missing"))
+    except ValueError:
+        raise InputError(f"{where} must be a duration with its unit, such as 90s, 30m or 2h, not {text!r}.") from None
+    if not 0 < seconds <= 30 * 86400:
+        raise InputError(f"{where} must be above zero and at most 30d, not {text!r}.")
+    return seconds

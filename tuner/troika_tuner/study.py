@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from troika_agent.clusterfile import Described, read_cluster
-from troika_agent.history.local import histories, read_history
+from troika_agent.history.local import APPLICATION_ID, histories, read_history
+from troika_agent.oozie import read_workflow
 from troika_agent.scheduler import read_scheduler, site_of, stock_node
 from troika_sim.cluster import Cluster
-from troika_sim.errors import InputError
+from troika_sim.errors import InputError, suggestion
 from troika_sim.grouping import job_name, runs_of
 from troika_sim.inference import as_it_was, hosts_of, inferred_cluster
+from troika_sim.predict import Predictor, learn
 from troika_sim.run import Application, Run
-
-APPLICATION_ID = re.compile(r"(application|job)_\d+_\d+")
 
 
 @dataclass
@@ -25,6 +27,12 @@ class Study:
     cluster: Cluster
     ran_on: Cluster
     notes: list[str] = field(default_factory=list)
+    order: dict[int, tuple[int, ...]] | None = None
+    beside: list["Study"] = field(default_factory=list)
+
+    def predictor(self) -> Predictor:
+        others = [other.predictor().job for other in self.beside]
+        return learn(self.runs, self.cluster, ran_on=self.ran_on, beside=others, order=self.order)
 
 
 def read_applications(arguments: Sequence[str], cluster_file: Path | None) -> list[Application]:
@@ -42,8 +50,14 @@ def read_applications(arguments: Sequence[str], cluster_file: Path | None) -> li
         for path, application in found:
             if application.status == "incomplete":
                 raise InputError(f"{path}: the history is incomplete: it is cut off, or the job is still running.")
-            if application.engine == "mapreduce" and application.status == "succeeded" and len(application.settings) <= 2:
-                raise InputError(f"{path}: its _conf.xml is not beside it, so its settings are unknown. Copy that file too.")
+            if (
+                application.engine == "mapreduce"
+                and application.status == "succeeded"
+                and len(application.settings) <= 2
+            ):
+                raise InputError(
+                    f"{path}: its _conf.xml is not beside it, so its settings are unknown. Copy that file too."
+                )
         applications += [application for _, application in found]
     return applications
 
@@ -52,9 +66,8 @@ def _is_clutter(path: Path) -> bool:
     return path.suffix.lower() in (".md", ".txt", ".toml", ".xml", ".jsonl", ".csv", ".log", ".properties", ".db")
 
 
-def usable_runs(applications: Sequence[Application], notes: list[str]) -> list[Run]:
+def _usable(runs: list[Run], notes: list[str]) -> list[Run]:
     """The successful runs, which must all be of one job."""
-    runs = runs_of(applications)
     succeeded = [run for run in runs if run.status == "succeeded"]
     if not succeeded:
         first = runs[0].applications[-1]
@@ -64,7 +77,9 @@ def usable_runs(applications: Sequence[Application], notes: list[str]) -> list[R
     for run in succeeded:
         if _steps(run) != first_steps:
             names = [" + ".join(app.name for app in one.applications) for one in (succeeded[0], run)]
-            raise InputError(f"{run.applications[0].id} is a run of {names[1]}, not of {names[0]}. Pass runs of one job.")
+            raise InputError(
+                f"{run.applications[0].id} is a run of {names[1]}, not of {names[0]}. Pass runs of one job."
+            )
     if len(first_steps) > 1:
         notes.append(f"Each run is taken as {len(first_steps)} steps: {', '.join(name for _, name in first_steps)}.")
     return succeeded
@@ -74,9 +89,55 @@ def _steps(run: Run) -> list[tuple[str, str]]:
     return [(application.engine, job_name(application)) for application in run.applications]
 
 
-def study(arguments: Sequence[str], cluster_file: Path | None, ran_on_file: Path | None = None) -> Study:
+def study(
+    arguments: Sequence[str], cluster: Path | None, ran_on: Path | None, workflow: Path | None, beside: Sequence[str]
+) -> Study:
+    applications = read_applications(arguments, cluster)
+    runs, order = _as_workflow(applications, workflow) if workflow else (runs_of(applications), None)
+    found = _placed(runs, cluster, ran_on)
+    found.order, found.beside = order, [study([other], cluster, ran_on, None, []) for other in beside]
+    return found
+
+
+def studies(arguments: Sequence[str], cluster: Path | None, ran_on: Path | None) -> dict[str, Study]:
+    """One for each job that has a successful run."""
+    by_job: dict[str, list[Run]] = {}
+    for run in runs_of(read_applications(arguments, cluster)):
+        if run.status == "succeeded":
+            by_job.setdefault(" + ".join(name for _, name in _steps(run)), []).append(run)
+    return {name: _placed(runs, cluster, ran_on) for name, runs in by_job.items()}
+
+
+def _as_workflow(applications: Sequence[Application], path: Path) -> tuple[list[Run], dict[int, tuple[int, ...]]]:
+    """Each action's applications in turn make the workflow's runs, with the steps in the workflow's order."""
+    by_action: dict[str, list[Application]] = {}
+    for application in applications:
+        # Oozie 4's launcher is a one-map job that only waits for the action's own.
+        if not application.name.startswith("oozie:launcher:"):
+            named = re.search(r":A=([^:]+):", application.name)
+            by_action.setdefault(application.action or (named[1] if named else application.name), []).append(
+                application
+            )
+    workflow = read_workflow(path)
+    waits, _ = workflow.order(by_action)
+    for name in by_action.keys() - waits.keys():
+        hint = (
+            suggestion(name, workflow.nodes)
+            or " An application is matched by its Oozie action id, or else by its name."
+        )
+        raise InputError(f"{path} has no action {name}, which {by_action[name][0].id} ran.{hint}")
+    if len({len(own) for own in by_action.values()}) != 1:
+        counts = ", ".join(f"{len(own)} of {name}" for name, own in by_action.items())
+        raise InputError(f"{path}: pass the same number of applications for each action, not {counts or 'none'}.")
+    position = {name: index for index, name in enumerate(waits)}
+    order = {position[name]: tuple(sorted(position[before] for before in own)) for name, own in waits.items()}
+    columns = ([replace(application, action=name) for application in by_action[name]] for name in waits)
+    return [Run(steps) for steps in zip(*columns, strict=True)], order
+
+
+def _placed(given: list[Run], cluster_file: Path | None, ran_on_file: Path | None) -> Study:
     notes: list[str] = []
-    runs = usable_runs(read_applications(arguments, cluster_file), notes)
+    runs = _usable(given, notes)
     applications = [application for run in runs for application in run.applications]
     site = site_of(applications[0].yarn)
 

@@ -44,8 +44,13 @@ def task(attempt_id: str, counters: Mapping[str, int], **placement: Any) -> Task
         groups=count("REDUCE_INPUT_GROUPS"),
         output_bytes=moved("WRITTEN"),
         # Only a job without reducers lacks the counter of shuffled bytes.
-        output_records=count("REDUCE_OUTPUT_RECORDS" if "MAP_OUTPUT_BYTES" in counters or not is_map else "MAP_OUTPUT_RECORDS"),
+        output_records=count(
+            "REDUCE_OUTPUT_RECORDS" if "MAP_OUTPUT_BYTES" in counters or not is_map else "MAP_OUTPUT_RECORDS"
+        ),
         spilled_records=count("SPILLED_RECORDS"),
-        peak_memory_mb=max(count("PHYSICAL_MEMORY_BYTES"), count(f"{'MAP' if is_map else 'REDUCE'}_PHYSICAL_MEMORY_BYTES_MAX")) / MB,
+        peak_memory_mb=max(
+            count("PHYSICAL_MEMORY_BYTES"), count(f"{'MAP' if is_map else 'REDUCE'}_PHYSICAL_MEMORY_BYTES_MAX")
+        )
+        / MB,
         **placement,
     )

@@ -81,7 +81,9 @@ def _application(events: list[Event], conf: dict[str, jobconf.Entry], where: obj
     for kind, event in events:
         by_type.setdefault(kind, []).append(event)
     masters, submitted = by_type.get("AM_STARTED", []), by_type.get("JOB_SUBMITTED", [{}])[0]
-    job_id = submitted.get("jobid") or (masters and "job_" + "_".join(masters[0]["applicationAttemptId"].split("_")[1:3]))
+    job_id = submitted.get("jobid") or (
+        masters and "job_" + "_".join(masters[0]["applicationAttemptId"].split("_")[1:3])
+    )
     if not job_id:
         raise CutOffError(f"{where}: the history is incomplete: it is cut off before its first event.")
     launches = [event["launchTime"] for event in by_type.get("JOB_INITED", [])]
@@ -130,7 +132,9 @@ def _tasks(events: list[Event], started_ms: int) -> tuple[list[Task], dict[str, 
             # A map that finished is killed later if its output is lost, and then it ran all the same.
             elif attempt_id in starts and (succeeded or attempt_id not in tasks):
                 groups = (event.get("counters") or {}).get("groups", [])
-                counters = {c["name"]: c["value"] for g in groups if attempts.is_hadoops(g["name"]) for c in g["counts"]}
+                counters = {
+                    c["name"]: c["value"] for g in groups if attempts.is_hadoops(g["name"]) for c in g["counts"]
+                }
                 marks = (event.get(key) for key in ("mapFinishTime", "shuffleFinishTime", "sortFinishTime"))
                 tasks[attempt_id] = attempts.task(
                     attempt_id,

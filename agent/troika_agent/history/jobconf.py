@@ -9,6 +9,7 @@ from troika_agent.files import parse_xml
 from troika_agent.secrets import masked
 from troika_sim import settings as s
 from troika_sim.run import Trouble
+from troika_sim.values import XMX
 
 YARN_KEYS = (
     "yarn.nodemanager.resource.memory-mb",
@@ -21,7 +22,9 @@ YARN_KEYS = (
 )
 _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "heap": re.compile(r"OutOfMemory|Java heap space|GC overhead limit"),
-    "container": re.compile(r"beyond (physical|virtual) memory|exceeding (physical )?memory limits|capability required"),
+    "container": re.compile(
+        r"beyond (physical|virtual) memory|exceeding (physical )?memory limits|capability required"
+    ),
     "preemption": re.compile(r"preempted by (the )?scheduler", re.IGNORECASE),
     "lost node": re.compile(r"\*lost\* node|unusable node|[Dd]ecommission"),
 }
@@ -40,6 +43,11 @@ def troubles(diagnostics: str) -> set[Trouble]:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12] if text else ""
+
+
+def other_options(java_options: str) -> str:
+    """Java options without their heap size."""
+    return XMX.sub("", java_options).strip()
 
 
 def entry(value: str, sources: list[str], final: bool = False) -> Entry:
@@ -70,6 +78,10 @@ def facts(conf: dict[str, Entry]) -> dict[str, Any]:
     return {
         "settings": settings,
         "fixed": tuple(sorted(fixed)),
+        "java_options": {
+            key: digest(" ".join(other_options(values.get(key) or values.get(s.CHILD_HEAP, "")).split()))
+            for key in (s.MAP_HEAP, s.REDUCE_HEAP)
+        },
         "yarn": {key: values[key].strip() for key in YARN_KEYS if key in values},
         "group": digest(values.get("oozie.job.id") or values.get("mapreduce.job.tags", "")),
         "action": masked(values.get("oozie.action.id", "").partition("@")[2]),

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from troika_agent.files import read_bytes, reading
-from troika_agent.history import attempts, jobconf, sparkfiles
+from troika_agent.history import jobconf, sparkfiles
 from troika_agent.history.jhist import CutOffError, read_jhist
 from troika_agent.history.spark import read_event_log
 from troika_sim.errors import InputError
 from troika_sim.run import Application
 
 MAX_JHIST_BYTES = 2 * 2**30
+APPLICATION_ID = re.compile(r"(application|job)(_\d+_\d+)")
 _JOB_ID = re.compile(r"job_\d+_\d+")
 _COMPANIONS = re.compile(r"^\.|^appstatus_|_conf\.xml$|\.summary$")
 
@@ -53,10 +54,10 @@ def read_or_name(path: Path) -> Application:
     try:
         return read_history(path)
     except CutOffError:
-        if not (named := re.search(r"(job|application)(_\d+_\d+)", path.name)):
+        if not (named := APPLICATION_ID.search(path.name)):
             raise
         return Application(
-            id=attempts.application_id(f"job{named[2]}"),
+            id=f"application{named[2]}",
             engine="mapreduce" if named[1] == "job" else "spark",
             status="incomplete",
             started_ms=0,

@@ -33,7 +33,9 @@ def fetch(cluster: Connection, application_id: str) -> Application | None:
     # The history server moves the files to a folder that ordinary users may not read.
     with contextlib.suppress(RefusedError):
         for folder in _folders(cluster, job_id, known.finished_ms) if known and known.ended else ():
-            files = [entry for entry in cluster.hdfs.entries(folder) if entry.name.startswith((f"{job_id}-", f"{job_id}_"))]
+            files = [
+                entry for entry in cluster.hdfs.entries(folder) if entry.name.startswith((f"{job_id}-", f"{job_id}_"))
+            ]
             history = next((entry.path for entry in files if entry.name.endswith(".jhist")), None)
             conf = next((entry.path for entry in files if entry.name.endswith("_conf.xml")), None)
             if history and conf:
@@ -43,7 +45,8 @@ def fetch(cluster: Connection, application_id: str) -> Application | None:
 
 def _folders(cluster: Connection, job_id: str, finished_ms: int) -> Iterator[str]:
     staging = "${yarn.app.mapreduce.am.staging-dir}/history"
-    yield f"{cluster.site.get('mapreduce.jobhistory.intermediate-done-dir', f'{staging}/done_intermediate')}/{cluster.user}"
+    intermediate = cluster.site.get("mapreduce.jobhistory.intermediate-done-dir", f"{staging}/done_intermediate")
+    yield f"{intermediate}/{cluster.user}"
     done, serial = cluster.site.get("mapreduce.jobhistory.done-dir", f"{staging}/done"), int(job_id.split("_")[2])
     # The folder's date is in the server's time zone.
     for days in (0, -1, 1):
@@ -97,7 +100,11 @@ def from_server(server: Service, job_id: str) -> Application | None:
         return [(item, _attempt(server, url, item, application.started_ms)) for item in listed if item["startTime"] > 0]
 
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        found = [pair for pairs in pool.map(tried, (server.get(f"{base}/tasks")["tasks"] or {}).get("task", [])) for pair in pairs]
+        found = [
+            pair
+            for pairs in pool.map(tried, (server.get(f"{base}/tasks")["tasks"] or {}).get("task", []))
+            for pair in pairs
+        ]
     troubles = jobconf.troubles(" ".join(item.get("diagnostics", "") for item, _ in found)) | set(application.troubles)
     racks = {task.host: item["rack"] for item, task in found if item.get("rack")}
     tasks = tuple(task for _, task in found)

@@ -3,12 +3,11 @@
 import numpy as np
 
 from troika_sim.kernel import share
-from troika_sim.kernel.jit import inner
+from troika_sim.kernel.jit import inner, whole
 from troika_sim.kernel.tables import NONE, World
 
-# NumPy integers, because Numba would compile a callee once more for each plain constant passed to it.
-NODE_BEAT, MASTER_BEAT, SUBMIT, LEAD, START, PIN, TASK, POLL, RELEASE, RETIRE = np.arange(10)
-ON_CLOCK, ON_CPU, ON_SIDE_CPU, ON_DISK, ON_LINK_IN, ON_SENDER, ON_LINK_OUT, ON_UPLINK = np.arange(8)
+NODE_BEAT, MASTER_BEAT, SUBMIT, LEAD, START, PIN, TASK, POLL, RELEASE, RETIRE = map(whole, range(10))
+ON_CLOCK, ON_CPU, ON_SIDE_CPU, ON_DISK, ON_LINK_IN, ON_SENDER, ON_LINK_OUT, ON_UPLINK = map(whole, range(8))
 SLOTS = 8
 CORES, DISK, LINK_IN, LINK_OUT = range(1, 5)
 PER_NODE = 4
@@ -25,7 +24,7 @@ def draw(seed: int, stream: int, index: int) -> float:
 
 
 @inner
-def make(world: World, kind: np.int64, subject: int) -> int:
+def make(world: World, kind: int, subject: int) -> int:
     rules = world.rules[0]
     index: int = rules.free_actor
     if index == NONE:
@@ -47,7 +46,7 @@ def discard(world: World, index: int) -> None:
 
 
 @inner
-def need(world: World, index: int, slot: np.int64, resource: int, amount: float) -> None:
+def need(world: World, index: int, slot: int, resource: int, amount: float) -> None:
     if amount > 0 or (slot == ON_CLOCK and world.actors[index].pending == 0):
         world.actors[index].pending += 1
         share.add(world.shares, resource, index * SLOTS + slot, amount)
@@ -59,17 +58,17 @@ def compute(world: World, index: int, node: int, cpu: float, side_cpu: float, wa
     speed = world.nodes[node].speed
     need(world, index, ON_CPU, node * PER_NODE + CORES, cpu / speed)
     need(world, index, ON_SIDE_CPU, node * PER_NODE + CORES, side_cpu / speed)
-    need(world, index, ON_CLOCK, np.int64(share.CLOCK), wait)
+    need(world, index, ON_CLOCK, share.CLOCK, wait)
 
 
 @inner
-def after(world: World, seconds: float, kind: np.int64, subject: int) -> None:
-    need(world, make(world, kind, subject), ON_CLOCK, np.int64(share.CLOCK), seconds)
+def after(world: World, seconds: float, kind: int, subject: int) -> None:
+    need(world, make(world, kind, subject), ON_CLOCK, share.CLOCK, seconds)
 
 
 @inner
 def until_beat(now: float, origin: float, period: float) -> float:
-    return (np.floor((now - origin) / period + 1e-6) + 1) * period + origin - now  # type: ignore[no-any-return]
+    return (np.floor((now - origin) / period + 1e-6) + 1) * period + origin - now
 
 
 @inner

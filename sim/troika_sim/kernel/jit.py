@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+whole = cast(Callable[[Any], int], np.int64)
+"""Wraps a constant argument, for each of which Numba would otherwise compile the callee once more."""
 
 
 def inner(function: F) -> F:

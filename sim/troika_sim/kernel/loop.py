@@ -10,7 +10,7 @@ from troika_sim.kernel import actors as a
 from troika_sim.kernel import jit, master, share, yarn
 from troika_sim.kernel import tables as t
 from troika_sim.kernel import task as attempt
-from troika_sim.kernel.jit import inner
+from troika_sim.kernel.jit import inner, whole
 from troika_sim.kernel.tables import NONE, Shares, Site, Table, Workload, World
 
 _MAX_SECONDS = 400 * 86400.0
@@ -34,10 +34,10 @@ def _define_resources(world: World) -> None:
     shares, nodes = world.shares, world.nodes
     shares.when[:] = np.inf
     shares.now[0] = 0.0
-    share.define(shares, np.int64(share.CLOCK), np.inf, 1.0)
+    share.define(shares, share.CLOCK, np.inf, 1.0)
     for index in range(len(nodes)):
         node, base = nodes[index], index * a.PER_NODE
-        node.beat_offset = a.draw(world.rules[0].seed, np.int64(0), index) * world.rules[0].heartbeat
+        node.beat_offset = a.draw(world.rules[0].seed, whole(0), index) * world.rules[0].heartbeat
         share.define(shares, base + a.CORES, node.cores, 1.0)
         share.define(shares, base + a.DISK, 1.0, 1.0)
         share.define(shares, base + a.LINK_IN, node.link_bytes_s, np.inf)
@@ -174,7 +174,7 @@ def _compiled(sources: str) -> Any:
         while True:
             cluster = site.rules.copy(), site.nodes.copy(), site.queues.copy()
             jobs = load.applications.copy(), load.pools.copy(), load.stages.copy(), load.edges, load.tasks.copy()
-            world = World(*(cluster + jobs + (load.work,) + scratch))  # noqa: RUF005  # Numba unpacks only once.
+            world = World(*(cluster + jobs + (load.work,) + scratch))  # Numba unpacks only once.
             rules = world.rules[0]
             rules.seed, rules.copies_left = first_seed + seed, copies
             _run(world)

@@ -1,11 +1,10 @@
 """An application's master: it readies stages, asks for containers and fills their slots."""
 
-import numpy as np
 
 from troika_sim.kernel import actors as a
 from troika_sim.kernel import task as attempt
 from troika_sim.kernel import yarn
-from troika_sim.kernel.jit import inner
+from troika_sim.kernel.jit import inner, whole
 from troika_sim.kernel.tables import NONE, Table, World
 
 BLOCKED, GATED, LEADING, READY, DONE = range(5)
@@ -18,11 +17,10 @@ _FIRST_BEAT_SECONDS = 0.15
 def _lead(world: World, number: int) -> None:
     """Starts the master's own work before a stage, once enough containers have registered."""
     stage = world.stages[number]
-    if stage.needs_up and world.pools[stage.pool].up < stage.needs_up:
-        if world.shares.now[0] < stage.unblocked + _REGISTRATION_SECONDS:
-            stage.state = GATED
-            a.wake_master(world, stage.application)
-            return
+    if world.pools[stage.pool].up < stage.needs_up and world.shares.now[0] < stage.unblocked + _REGISTRATION_SECONDS:
+        stage.state = GATED
+        a.wake_master(world, stage.application)
+        return
     stage.state = LEADING
     node = world.applications[stage.application].node
     a.compute(world, a.make(world, a.LEAD, number), node, stage.lead_cpu, 0.0, stage.lead_wait)
@@ -52,7 +50,7 @@ def _complete(world: World, number: int) -> None:
     if number == application.last_stage:
         application.state, application.ended = yarn.FINISHED, stage.ended
         a.after(world, application.linger, a.RETIRE, stage.application)
-    _pass_on(world, number, np.int64(NONE))
+    _pass_on(world, number, whole(NONE))
 
 
 @inner
@@ -192,7 +190,7 @@ def _ramped(world: World, pool: Table) -> int:
     total_mb = room_mb + maps.held * maps.memory_mb + pool.held * pool.memory_mb
     ideal_mb = total_mb * min(source.done / source.count, pool.ramp_up)
     limit_mb = max(ideal_mb, total_mb - (maps.pending + maps.held) * maps.memory_mb)
-    return int(limit_mb // pool.memory_mb) - pool.held  # type: ignore[no-any-return]
+    return int(limit_mb // pool.memory_mb) - pool.held
 
 
 @inner
@@ -279,11 +277,11 @@ def retire(world: World, index: int) -> None:
     queue = world.queues[application.queue]
     queue.running -= 1
     queue.held_mb -= application.master_mb
-    yarn.account(world, index, application.node, -application.master_mb, np.int64(-1))
+    yarn.account(world, index, application.node, -application.master_mb, whole(-1))
     for number in range(world.rules[0].containers_made):
         container = world.containers[number]
         if container.live and container.free and world.pools[container.pool].application == index:
             yarn.release(world, number)
     world.rules[0].open_applications -= 1
     if world.rules[0].open_applications:
-        yarn.wake_nodes(world, np.int64(1))
+        yarn.wake_nodes(world, whole(1))

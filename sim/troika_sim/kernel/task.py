@@ -15,7 +15,7 @@ def _luck(world: World, task: int, is_copy: bool) -> float:
     uniform = a.draw(rules.seed, 2 * world.tasks[task].stage + is_copy + 2, task - stage.first)
     # Both laws have a mean of zero and a deviation of one.
     deviate = (uniform - 0.5) * 12**0.5 if rules.law == 1 else -np.log(1 - uniform) - 1
-    return max(0.1, 1 + stage.variation * deviate) if rules.law else 1.0  # type: ignore[no-any-return]
+    return max(0.1, 1 + stage.variation * deviate) if rules.law else 1.0
 
 
 @inner
@@ -61,7 +61,7 @@ def _fetch(world: World, index: int, node: int, size: float) -> float:
     if stage.held_bytes > held[node]:
         _transfer(world, index, node, sender, remote, remote * min(1.0, held[sender] / (stage.held_bytes - held[node])))
     actor.fetched, actor.fetched_here, actor.epoch = ready, here, stage.epoch
-    return part  # type: ignore[no-any-return]
+    return part
 
 
 @inner
@@ -133,7 +133,7 @@ def announce(world: World, number: int) -> None:
         stage.parked = world.actors[index].next
         if world.actors[index].kind == a.TASK:
             world.actors[index].kind = a.POLL
-            a.need(world, index, a.ON_CLOCK, np.int64(share.CLOCK), world.rules[0].poll_seconds)
+            a.need(world, index, a.ON_CLOCK, share.CLOCK, world.rules[0].poll_seconds)
 
 
 @inner
@@ -152,5 +152,5 @@ def progress(world: World, index: int) -> float:
     left = share.remaining(world.shares, index * a.SLOTS + a.ON_CPU) / max(actor.cpu, 1e-9)
     within = actor.fetched * max(0.0, 1 - left)
     if world.stages[world.tasks[actor.subject].stage].source == NONE:
-        return within * 2 / 3 if actor.phase == 0 else (2 + within) / 3  # type: ignore[no-any-return]
-    return (actor.phase + within) / 3  # type: ignore[no-any-return]
+        return within * 2 / 3 if actor.phase == 0 else (2 + within) / 3
+    return (actor.phase + within) / 3

@@ -1,9 +1,8 @@
 """The ResourceManager: at a node's heartbeat, queues take turns and grant what fits."""
 
-import numpy as np
 
 from troika_sim.kernel import actors as a
-from troika_sim.kernel.jit import inner
+from troika_sim.kernel.jit import inner, whole
 from troika_sim.kernel.tables import NONE, Table, World
 
 UNSUBMITTED, ACCEPTED, RUNNING, FINISHED = range(4)
@@ -46,7 +45,7 @@ def queue_admits(queues: Table, queue: int, memory_mb: int) -> bool:
 @inner
 def _has_room(node: Table, rules: Table, memory_mb: int, vcores: int) -> bool:
     enough_vcores = not rules.counts_vcores or node.used_vcores + vcores <= node.vcores
-    return enough_vcores and node.used_mb + memory_mb <= node.memory_mb  # type: ignore[no-any-return]
+    return enough_vcores and node.used_mb + memory_mb <= node.memory_mb
 
 
 @inner
@@ -54,7 +53,9 @@ def _wake(world: World, index: int) -> None:
     node = world.nodes[index]
     if not node.armed:
         node.armed = 1
-        a.after(world, a.until_beat(world.shares.now[0], node.beat_offset, world.rules[0].heartbeat), a.NODE_BEAT, index)
+        a.after(
+            world, a.until_beat(world.shares.now[0], node.beat_offset, world.rules[0].heartbeat), a.NODE_BEAT, index
+        )
 
 
 @inner
@@ -70,13 +71,13 @@ def _goes_first(world: World, one: Table, other: Table) -> bool:
     """Queues are compared where their paths part: the one furthest below its share goes first."""
     queues, left, right = world.queues, one.queue, other.queue
     if left == right:
-        return one.used_mb < other.used_mb if queues[left].fair else one.submitted < other.submitted  # type: ignore[no-any-return]
+        return one.used_mb < other.used_mb if queues[left].fair else one.submitted < other.submitted
     while queues[left].parent != queues[right].parent:
         if queues[left].depth >= queues[right].depth:
             left = queues[left].parent
         else:
             right = queues[right].parent
-    return queues[left].used_mb * queues[right].share < queues[right].used_mb * queues[left].share  # type: ignore[no-any-return]
+    return queues[left].used_mb * queues[right].share < queues[right].used_mb * queues[left].share
 
 
 @inner
@@ -96,14 +97,14 @@ def _first_untaken(world: World, pool: int, place: int) -> int:
     head = list_head(world, pool, place)
     while world.lists[head] != NONE and world.tasks[world.lists[head] // 6].taken:
         world.lists[head] = world.lists[list_links(world) + world.lists[head]]
-    return world.lists[head] // 6  # type: ignore[no-any-return]
+    return world.lists[head] // 6
 
 
 @inner
 def next_in_order(world: World, stage: Table) -> int:
     while world.tasks[stage.first + stage.cursor].taken:
         stage.cursor += 1
-    return stage.first + stage.cursor  # type: ignore[no-any-return]
+    return stage.first + stage.cursor
 
 
 @inner
@@ -163,13 +164,13 @@ def _offer_master(world: World, index: int, node: int) -> int:
     # The first master in a queue is exempt from the masters' share.
     if queue.running and (queue.held_mb + memory_mb > queue.masters_mb or queue.running >= queue.max_applications):
         return _REFUSED
-    if not _has_room(world.nodes[node], world.rules[0], memory_mb, np.int64(1)):
+    if not _has_room(world.nodes[node], world.rules[0], memory_mb, whole(1)):
         return _REFUSED
     if not queue_admits(world.queues, application.queue, memory_mb):
         return _REFUSED
     queue.running += 1
     queue.held_mb += memory_mb
-    account(world, index, node, memory_mb, np.int64(1))
+    account(world, index, node, memory_mb, whole(1))
     application.state, application.node, application.started = RUNNING, node, world.shares.now[0]
     world.rules[0].first_start = min(world.rules[0].first_start, application.started)
     stage = world.stages[application.first_stage]

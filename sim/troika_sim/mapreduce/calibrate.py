@@ -53,7 +53,7 @@ class Replay:
         self.load.pools["start_side_cpu"] = costs[c.JVM_START] * side
         self.load.work[self.rows] = c.phases(self.quantities, costs)
         tasks = simulate(self.site, self.load).tasks
-        return (tasks["ends"] - tasks["pinned_start"][:, None])[self.rows]  # type: ignore[no-any-return]
+        return (tasks["ends"] - tasks["pinned_start"][:, None])[self.rows]
 
     def residuals(self, costs: Floats) -> Floats:
         counted = np.log((c.counted_seconds(self.quantities, costs) + 0.2) / (self.counted + 0.2)) / 0.06
@@ -156,7 +156,9 @@ def _input(applications: Sequence[Application]) -> Input:
     found = Input(files, first.input_format, copies, sizes, {})
     for application in reversed(same):
         key, maps = found.split_key({**DEFAULTS, **application.settings}), application.finished(MAP)
-        if all(task.preferred for task in maps) and (key[-1] <= files[0].block_bytes or len(maps) != _count(found, key)):
+        if all(task.preferred for task in maps) and (
+            key[-1] <= files[0].block_bytes or len(maps) != _count(found, key)
+        ):
             found.seen[key] = [InputFile(m.input_bytes, m.input_bytes + 1, (m.preferred,), False) for m in maps]
     return found
 

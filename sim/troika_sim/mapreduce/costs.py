@@ -63,7 +63,7 @@ def side_share(costs: Floats) -> float:
 
 
 def counted_seconds(quantities: Floats, costs: Floats) -> Floats:
-    return (quantities[:, :, :COUNTED] @ costs[:COUNTED]).sum(axis=1)  # type: ignore[no-any-return]
+    return (quantities[:, :, :COUNTED] @ costs[:COUNTED]).sum(axis=1)
 
 
 def phases(quantities: Floats, costs: Floats) -> Floats:

@@ -48,10 +48,10 @@ class Rules(NamedTuple):
 
 @jit.inner
 def distinct(records: float, rules: Rules) -> float:
-    """Near `records` while they are few and near `keys` once they are many. A small bend is a long tail of rare keys."""
+    """Near `records` while they are few, and near `keys` once they are many. A small bend means many rare keys."""
     if rules.keys == 0:
         return records
-    return records / (1 + (records / rules.keys) ** rules.key_bend) ** (1 / rules.key_bend)  # type: ignore[no-any-return]
+    return records / (1 + (records / rules.keys) ** rules.key_bend) ** (1 / rules.key_bend)
 
 
 @jit.inner
@@ -138,7 +138,9 @@ def map_side(maps: Floats, rules: Rules) -> tuple[Floats, Floats]:
 
 
 @jit.entry
-def reduce_side(shares: Floats, outputs: Floats, records: float, output_bytes: float, mean: float, rules: Rules) -> Floats:
+def reduce_side(
+    shares: Floats, outputs: Floats, records: float, output_bytes: float, mean: float, rules: Rules
+) -> Floats:
     """`outputs` is the maps' uncompressed bytes in rising order, and `mean` a mean reducer's share in the first run."""
     quantities = np.zeros((len(shares), c.BACKGROUND + 1, c.COLUMNS))
     below = np.zeros(len(outputs) + 1)
@@ -149,7 +151,7 @@ def reduce_side(shares: Floats, outputs: Floats, records: float, output_bytes: f
         share, rows = max(shares[index], 1e-12), quantities[index]
         fetching, merging, reducing, behind = rows[0], rows[1], rows[2], rows[c.BACKGROUND]
         size = below[-1] * share
-        small = np.searchsorted(outputs, min(rules.shuffle_bytes * rules.segment_share, _LARGEST_SEGMENT) / share)
+        small = int(np.searchsorted(outputs, min(rules.shuffle_bytes * rules.segment_share, _LARGEST_SEGMENT) / share))
         in_memory = below[small] * share
         fetching[c.TASK] = fetching[c.SLACK] = reducing[c.REDUCE_TASK] = 1
         fetching[c.SEGMENT] = len(outputs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster
@@ -20,10 +21,16 @@ from troika_sim.model import refuse_too_many
 from troika_sim.run import InputFile
 from troika_sim.settings import Settings
 from troika_sim.sizing import granted_mb, map_container, reduce_container
+from troika_sim.values import MB
 
 START, MAPS, REDUCERS, END = range(4)
 """The stages in the kernel."""
 _LINGER_SECONDS = 6.5  # The master sleeps for 5 s after it unregisters, then cleans up.
+
+
+def _slow_start(settings: Settings, maps: int) -> int:
+    """Hadoop multiplies in single precision, which decides cases such as 0.05 of 20 maps."""
+    return max(1, math.ceil(np.float32(settings[s.SLOW_START]) * np.float32(maps)))
 
 
 def frame(settings: Settings, cluster: Cluster, costs: Floats, maps: int, reducers: int) -> Workload:
@@ -46,8 +53,7 @@ def frame(settings: Settings, cluster: Cluster, costs: Floats, maps: int, reduce
         {"count": reducers, "speculates": settings[s.REDUCE_SPECULATION], "pool": 1, "source": MAPS},
         {},
     ]
-    # Hadoop multiplies in single precision, which decides cases such as 0.05 of 20 maps.
-    slow_start = max(1, math.ceil(np.float32(settings[s.SLOW_START]) * np.float32(maps)))
+    slow_start = _slow_start(settings, maps)
     edges = [(START, MAPS, NONE, 0), (MAPS, REDUCERS, slow_start, 1), (MAPS, END, NONE, 0), (REDUCERS, END, NONE, 0)]
     master = {
         "master_mb": granted_mb(scheduler, settings[s.MASTER_MB]),
@@ -112,7 +118,9 @@ class MapReduceModel:
             self._splits[key] = cluster, found
         return self._splits[key][1]
 
-    def quantities(self, settings: Settings, sizes: Floats, nodes: int, scale: float) -> tuple[Floats, Floats, Floats]:
+    def quantities(
+        self, settings: Settings, sizes: Floats, nodes: int, scale: float
+    ) -> tuple[Floats, NDArray[np.int64], Floats]:
         """For maps of these sizes in falling order: the tasks' quantities, each task's row in them, and each map's
         results. Maps of one size share a row."""
         volumes = self.volumes
@@ -164,6 +172,25 @@ class MapReduceModel:
             1.0 * (codec in ("zlib", "BZip2")),
             math.log2(scale) / 2,
         ]
+
+    def facts(self, settings: Settings, cluster: Cluster, scale: float) -> dict[str, float]:
+        sizes = self.splits(settings, cluster, scale).sizes
+        quantities, rows, results = self.quantities(settings, sizes, len(cluster.nodes), scale)
+        maps, reducers = (quantities[part].sum(axis=(0, 1)) for part in np.split(rows, [len(sizes)]))
+        map_mb, reducer_mb = (
+            granted_mb(cluster.scheduler, f(settings).request_mb) for f in (map_container, reduce_container)
+        )
+        return {
+            "maps": len(sizes),
+            "reducers": settings[s.REDUCES],
+            "spills in the largest map": results[:, d.SPILLS].max(),
+            "MB written to disk by maps": maps[c.WRITE] / MB,
+            "MB shuffled": reducers[c.FETCH] / MB,
+            "MB spilled by reducers": (reducers[c.WRITE] - reducers[c.STORED_BYTE]) / MB,
+            "MB held by a map": map_mb,
+            "MB held by a reducer": reducer_mb,
+            "maps done before reducers start": _slow_start(settings, len(sizes)),
+        }
 
     def unseen(self, settings: Settings) -> tuple[str, float] | None:
         codec = codec_name(settings)

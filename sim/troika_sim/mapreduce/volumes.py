@@ -80,7 +80,7 @@ class Volumes:
         floor = np.median(seen) if len(seen) > 2 else seen.min()
         lumps = np.maximum(0, seen - floor)
         spread = np.bincount(np.arange(len(seen)) % reducers, lumps, reducers)
-        return spread + (1 - lumps.sum()) / reducers  # type: ignore[no-any-return]
+        return spread + (1 - lumps.sum()) / reducers
 
     def rules(self, settings: Settings, nodes: int) -> d.Rules:
         codec = codec_name(settings)
@@ -116,7 +116,7 @@ def _total(application: Application, counter: str, stage: int = MAP) -> float:
     return float(sum(getattr(task, counter) for task in application.finished(stage)))
 
 
-def _with_combiner(volumes: Volumes, seen: list[tuple[Application, Settings, Floats]]) -> Volumes:
+def _with_combiner(volumes: Volumes, seen: Sequence[tuple[Application, Settings, Floats]]) -> Volumes:
     """Fits the curve of distinct keys to the combiner's counters, and at its far end to the reducers' groups."""
     groups = max(1.0, _total(seen[0][0], "groups", REDUCE))
     record_bytes = 2 + _total(seen[0][0], "emitted_bytes") / max(1.0, _total(seen[0][0], "emitted_records"))

@@ -34,13 +34,11 @@ def _work(plan: Plan, cluster: Cluster) -> dict[int, Floats]:
     tasks = plan.application.tasks
     nodes = {host: _node(cluster, host) for host in {task.host for task in tasks}}
     computing = np.array([nodes[t.host][1] * (1 - min(0.9, sum(t.marks) / max(1e-3, t.end - t.start))) for t in tasks])
+    # Threads beyond a node's cores only take turns, and add no work to what the task's duration shows.
+    widths = np.minimum(1 + _SIDE_THREADS, max(1, min(cores for cores, _ in nodes.values())))
     columns = [
-        service_seconds(tasks, lambda host, width=width: nodes[host][0] / width) * min(width, *(n[0] for n in nodes.values()))  # type: ignore[misc]
-        for width in 1 + _SIDE_THREADS
+        service_seconds(tasks, {host: node[0] / width for host, node in nodes.items()}) * width for width in widths
     ]
-    # On a single core a task's threads take turns, and its whole work is its share of that core.
-    if max(node[0] for node in nodes.values()) <= 1:
-        columns = [columns[0]] * len(columns)
     return dict(zip(map(id, tasks), np.array(columns).T * computing[:, None], strict=True))
 
 
@@ -71,12 +69,16 @@ def _groups(plan: Plan, cluster: Cluster, scale: float, record_bytes: dict[objec
     """Each step's totals, apart for the tasks that met a cold executor, a cold stage, or neither."""
     work, counts, groups = _work(plan, cluster), [len(step.tasks) for step in plan.steps], []
     cold, beside_cold = _first_wave([task for step in plan.steps for task in step.tasks])
-    for step, partitions_out, first in zip(plan.steps, consumers(plan, plan.settings, counts), np.cumsum([0, *counts]), strict=False):
+    for step, partitions_out, first in zip(
+        plan.steps, consumers(plan, plan.settings, counts), np.cumsum([0, *counts]), strict=False
+    ):
         own = slice(first, first + len(step.tasks))
         written = np.array([task.shuffle_write_records for task in step.tasks], float)
         memory = c.task_memory_bytes(plan.settings, len(step.tasks), plan.executors)
         tasks_in = sum(counts[parent] for parent in step.parents)
-        units = c.quantities(step.records * step.shares, written, record_bytes[step.key], memory, partitions_out, tasks_in)
+        units = c.quantities(
+            step.records * step.shares, written, record_bytes[step.key], memory, partitions_out, tasks_in
+        )
         leading, beside = _first_wave(step.tasks)
         sizes = size(step, scale) * step.shares
         rows = np.column_stack([units, sizes, leading, cold[own], [work[id(task)] for task in step.tasks]])
@@ -103,12 +105,16 @@ class _Steps:
         blend = [np.interp(costs[c.SIDE_THREADS], _SIDE_THREADS, corner) for corner in np.eye(len(_SIDE_THREADS))]
         work = self.rows[:, _WORK:] @ blend
         noise = 0.08 * self.rows[:, _WORK] + 0.1
-        own = work - self.rows[:, : c.LINEAR] @ costs[: c.LINEAR] - self.rows[:, _COLD_STARTS] * costs[c.EXECUTOR_WARM_UP]
+        own = (
+            work - self.rows[:, : c.LINEAR] @ costs[: c.LINEAR] - self.rows[:, _COLD_STARTS] * costs[c.EXECUTOR_WARM_UP]
+        )
         # A light stage has little code to compile, and a repeated one none.
         per_executor = np.maximum(0, self._total(own)) / self._total(warm_ups)
         usual = np.minimum(costs[c.STAGE_WARM_UP], 0.5 * per_executor) * np.where(self.repeats, 0.05, 1)
         doubt, weights = 0.7 * usual + 0.01, noise**-2
-        ss, sw, ww = (self._total(weights * a * b) for a, b in ((sizes, sizes), (sizes, warm_ups), (warm_ups, warm_ups)))
+        ss, sw, ww = (
+            self._total(weights * a * b) for a, b in ((sizes, sizes), (sizes, warm_ups), (warm_ups, warm_ups))
+        )
         so, wo = self._total(weights * sizes * own), self._total(weights * warm_ups * own) + usual / doubt**2
         warm = np.maximum(0, (wo - sw * so / ss) / (ww + doubt**-2 - sw**2 / ss))
         rates = np.maximum(0, (so - sw * warm) / ss)
@@ -118,7 +124,9 @@ class _Steps:
 
 def _start_lags(plan: Plan, cluster: Cluster, costs: Floats) -> Floats:
     """For each host, when its executors had registered, less the time that YARN and their JVMs should have taken."""
-    first = sorted(plan.application.executors, key=lambda executor: executor.added)[: max(1, initial_executors(plan.settings))]
+    first = sorted(plan.application.executors, key=lambda executor: executor.added)[
+        : max(1, initial_executors(plan.settings))
+    ]
     lags, seconds, width = [], costs[c.EXECUTOR_START], 1 + costs[c.SIDE_THREADS]
     for host, count in Counter(executor.host for executor in first).items():
         cores, speed = _node(cluster, host)
@@ -142,7 +150,9 @@ def calibrate(applications: Sequence[Application], cluster: Cluster) -> SparkMod
     record_bytes = {key: _record_bytes(steps) for key, steps in alike.items()}
     first_bytes = plans[0].input_bytes
     scales = [plan.input_bytes / first_bytes if first_bytes and plan.input_bytes else 1.0 for plan in plans]
-    steps = _Steps([g for plan, scale in zip(plans, scales, strict=True) for g in _groups(plan, cluster, scale, record_bytes)])
+    steps = _Steps(
+        [g for plan, scale in zip(plans, scales, strict=True) for g in _groups(plan, cluster, scale, record_bytes)]
+    )
     # Where executors come on demand, their times say when the driver wanted them rather than how they start.
     eager = [plan for plan in plans if initial_executors(plan.settings) and plan.application.executors]
 

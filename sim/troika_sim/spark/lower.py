@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster
 from troika_sim.fitting import Floats
@@ -120,7 +118,9 @@ class SparkModel:
         master_mb = granted_mb(scheduler, spark_master_container(settings).request_mb)
         executor_mb = granted_mb(scheduler, executor_container(settings).request_mb)
         least = initial_executors(settings)
-        most = max(least, min(settings[s.MAX_EXECUTORS], cluster.memory_mb // executor_mb) if settings[s.DYNAMIC] else 0)
+        most = max(
+            least, min(settings[s.MAX_EXECUTORS], cluster.memory_mb // executor_mb) if settings[s.DYNAMIC] else 0
+        )
         fitting = max(1, min(most, (cluster.memory_mb - master_mb) // executor_mb))
         shapes = self._shapes(plan, settings, min(fitting, max(1, least)), scale / self.scale_of(plan))
         counts = [len(shape.shares) for shape in shapes]
@@ -152,7 +152,9 @@ class SparkModel:
         self._fill(load, plan, shapes, settings, fitting, len(cluster.nodes))
         return load
 
-    def _fill(self, load: Workload, plan: Plan, shapes: list[Shape], settings: Settings, executors: int, nodes: int) -> None:
+    def _fill(
+        self, load: Workload, plan: Plan, shapes: list[Shape], settings: Settings, executors: int, nodes: int
+    ) -> None:
         counts = [len(shape.shares) for shape in shapes]
         side, first, own_seconds = self.costs[c.SIDE_THREADS], 0, []
         copies = min(nodes, plan.settings[s.REPLICATION])
@@ -164,10 +166,15 @@ class SparkModel:
             if step.cached_by is not None:
                 # What does not fit the cache is computed again. The run's own misses are in its cost already.
                 misses = _misses(step.input_bytes * shape.growth, settings, executors)
-                seconds += max(0, misses - _misses(step.input_bytes, plan.settings, plan.executors)) * own_seconds[step.cached_by]
+                seconds += (
+                    max(0, misses - _misses(step.input_bytes, plan.settings, plan.executors))
+                    * own_seconds[step.cached_by]
+                )
             memory = c.task_memory_bytes(settings, count, executors)
             tasks_in = sum(counts[parent] for parent in step.parents)
-            units = c.quantities(step.records * amounts, shape.written, cost.record_bytes, memory, partitions_out, tasks_in)
+            units = c.quantities(
+                step.records * amounts, shape.written, cost.record_bytes, memory, partitions_out, tasks_in
+            )
             cpu = (seconds * shape.shares + units @ self.costs[: c.LINEAR]) / (1 + side)
             written_bytes = shape.written * (step.written_bytes / max(1.0, step.written_records))
             work = load.work[first : first + count]
@@ -197,6 +204,18 @@ class SparkModel:
             settings[s.MEMORY_SHARE],
             math.log2(scale) / 2,
         ]
+
+    def facts(self, settings: Settings, cluster: Cluster, scale: float) -> dict[str, float]:
+        load = self.lower(settings, cluster, scale)
+        pool, plan = load.pools[0], self.plan(settings)
+        return {
+            "executors": pool["most"],
+            "tasks at once": pool["most"] * pool["slots"],
+            "tasks": len(load.tasks),
+            "MB held by an executor": pool["memory_mb"],
+            "MB of memory a task": c.unified_bytes(settings) / pool["slots"] / 2**20,
+            "broadcasts": sum("BroadcastExchange" in stage.operators for stage in plan.application.stages),
+        }
 
     def unseen(self, settings: Settings) -> tuple[str, float] | None:
         plan = self.plan(settings)

@@ -69,4 +69,4 @@ def resized(shares: Floats, count: int) -> Floats:
         return shares
     floor = np.median(shares) if len(shares) > 2 else shares.min()
     lumps = np.where(shares > 1.5 * floor, shares - floor, 0) if floor > 0 else shares
-    return np.bincount(np.arange(len(shares)) % count, lumps, count) + (1 - lumps.sum()) / count  # type: ignore[no-any-return]
+    return np.bincount(np.arange(len(shares)) % count, lumps, count) + (1 - lumps.sum()) / count

@@ -1,0 +1,1 @@
+"""Measures nodes and inputs."""

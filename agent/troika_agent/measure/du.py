@@ -1,0 +1,42 @@
+"""Sizes paths on HDFS with `hdfs dfs -du`."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from troika_agent.clusterfile import InputEntry
+from troika_agent.connection import Connection
+from troika_sim.errors import InputError, TroikaError
+
+_SECONDS = 120
+# Two or more spaces part the columns, a path may hold spaces, and log lines start with digits too.
+_ROW = re.compile(r"^(\d+) {2,}(?:(\d+) {2,})?((?:/|\w+://).*?)\r?$", re.MULTILINE)
+
+
+def parse_du(text: str) -> list[InputEntry]:
+    """Hadoop 2.7 prints size and path. Later releases put the size with replicas between them."""
+    return [InputEntry(path, int(size), int(held) if held else None) for size, held, path in _ROW.findall(text)]
+
+
+def sizes(cluster: Connection, conf: Path, paths: list[str]) -> list[InputEntry]:
+    """Through WebHDFS where this host has no hdfs command. Only the command expands wildcards."""
+    paths = [cluster.hdfs.absolute(path) for path in paths]
+    program = shutil.which("hdfs", path=str(conf.parent / "bin")) or shutil.which("hdfs")
+    if program is None:
+        found = [(path, cluster.hdfs.usage(path)) for path in paths]
+        if missing := [path for path, usage in found if usage is None]:
+            raise InputError(f"{missing[0]}: no such path on HDFS.")
+        return [InputEntry(path, *usage) for path, usage in found if usage]
+    env = os.environ | {"HADOOP_CONF_DIR": str(conf), "HADOOP_USER_NAME": cluster.user}
+    try:
+        done = subprocess.run(
+            [program, "dfs", "-du", "-s", *paths], env=env, capture_output=True, text=True, timeout=_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise TroikaError(f"hdfs dfs -du gave no answer in {_SECONDS} s. Check that the NameNode is up.") from None
+    if done.returncode:
+        cause = next((line for line in done.stderr.splitlines() if line.startswith("du:")), f"status {done.returncode}")
+        raise (InputError if "No such file" in cause else TroikaError)(f"hdfs dfs -du failed: {cause}")
+    return parse_du(done.stdout)

@@ -1,0 +1,124 @@
+"""One real sandbox for all the tests, and a user's folder for each."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from troika_agent.connection import Connection
+from troika_agent.sandbox.keeper import processes
+
+BIN = Path(sys.executable).parent
+
+
+@dataclass
+class Sandbox:
+    home: Path
+    cluster: Connection
+
+    def shell(self, command):
+        script = f". {self.home}/env.sh && {command}"
+        return subprocess.run(["bash", "-c", script], check=True, capture_output=True, text=True, cwd=self.home).stdout
+
+    def applications(self):
+        return (self.cluster.yarn.service.get("/ws/v1/cluster/apps")["apps"] or {}).get("app", [])
+
+    def running_job(self):
+        return next(
+            (a for a in self.applications() if (a["applicationType"], a["state"]) == ("MAPREDUCE", "RUNNING")), None
+        )
+
+    def is_quiet(self):
+        return all(app["state"] in ("FINISHED", "FAILED", "KILLED") for app in self.applications())
+
+    def scratch(self):
+        return self.cluster.hdfs.entries("troika-scratch")
+
+    @staticmethod
+    def wait_for(condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.5)
+        return result
+
+
+@dataclass
+class User:
+    folder: Path
+    bin: Path = BIN
+
+    def start(self, *arguments, program="troika"):
+        command = [self.bin / program, *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def run(self, *arguments, program="troika", status=0):
+        process = self.start(*arguments, program=program)
+        out, err = process.communicate()
+        assert process.returncode == status, err
+        assert "Traceback" not in err
+        return out, err
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options)[0])
+
+    def write_job(self, command, **rules):
+        lines = (f"{key} = {toml(value)}\n" for key, value in {"command": command, "repeatable": True, **rules}.items())
+        (self.folder / "troika.toml").write_text("[jobs.job]\n" + "".join(lines))
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    home = Path(tempfile.mkdtemp(prefix="troika-test-")).resolve()
+    owner = User(home.parent)
+    owner.run("sandbox", "up", "--dir", home)
+    try:
+        sandbox = Sandbox(home, Connection.from_conf(home / "conf"))
+        sandbox.shell("hadoop jar examples.jar teragen -Ddfs.blocksize=4m 200000 /data/rows")
+        sandbox.cluster.hdfs.write("/data/lines/a", b"one line\n" * 1_500_000)
+        yield sandbox
+    finally:
+        owner.run("sandbox", "down", "--dir", home)
+    assert processes(home) == []
+    shutil.rmtree(home)
+
+
+@pytest.fixture(scope="session")
+def probed(sandbox, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("probed")
+    User(folder).run("probe", "--conf", sandbox.home / "conf", "--input", "/data/rows", program="troika-agent")
+    return folder / "cluster.toml"
+
+
+@pytest.fixture
+def user(sandbox, probed, tmp_path):
+    shutil.copy(probed, tmp_path)
+    shutil.copy(sandbox.home / "examples.jar", tmp_path)
+    yield User(tmp_path)
+    sandbox.wait_for(sandbox.is_quiet)
+
+
+@pytest.fixture(scope="session")
+def deaf_jar(sandbox, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("deaf")
+    javac = shutil.which("javac", path=f"{os.environ.get('JAVA_HOME', '')}/bin:{os.environ['PATH']}")
+    source = Path(__file__).with_name("Deaf.java")
+    subprocess.run([javac, "-proc:none", "-cp", f"{sandbox.home}/lib/*", "-d", folder, source], check=True)
+    with zipfile.ZipFile(folder / "deaf.jar", "w") as jar:
+        for compiled in folder.glob("*.class"):
+            jar.write(compiled, compiled.name)
+    return str(folder / "deaf.jar")

@@ -1,0 +1,128 @@
+"""Moves trials through their states. Each step is stored before it acts, so a crash anywhere can be picked up."""
+
+import secrets
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from troika_agent import launcher
+from troika_agent.connection import Connection
+from troika_agent.launcher import Family
+from troika_agent.rest import RefusedError, UnreachableError
+from troika_sim.errors import TroikaError
+from troika_tuner.outcome import judged
+from troika_tuner.store import Store
+from troika_tuner.trial import Trial
+from troika_tuner.venue import Venue
+
+_OVERDUE_SECONDS = launcher.GRACE_SECONDS + 5
+"""After the limit, how long the ResourceManager is given to enforce it before Troika does."""
+
+
+@dataclass(frozen=True)
+class Step:
+    trial: Trial
+    doing: str = ""
+    """What it waits for. Empty when the next step can follow at once."""
+    held_back: bool = False
+
+
+def baseline_of(store: Store, tuning: int) -> Trial | None:
+    return next((t for t in store.trials(tuning) if t.role == "baseline" and t.outcome == "succeeded"), None)
+
+
+def limit_seconds(ceiling_seconds: float, baseline: Trial | None) -> float:
+    """Twice the baseline's time, after the time that it took to get started."""
+    if baseline is None or baseline.seconds is None:
+        return ceiling_seconds
+    return min(ceiling_seconds, 2 * baseline.seconds + baseline.overhead_seconds)
+
+
+def advance(store: Store, connection: Connection, venue: Venue | None, trial: Trial) -> Step:
+    """One step. Without a venue the trial's job has changed or gone, and the trial is only stopped and cleared."""
+    if trial.state == "planned" and venue:
+        return _submit(store, venue, trial)
+    if trial.state == "submitted":
+        return _watch(store, connection, venue, trial if venue else replace(trial, cancelling=True))
+    if trial.state == "ended":
+        if venue and (status := venue.hook("cleanup", trial)):
+            left = f"Its cleanup command ended with status {status}, and may have left {venue.name(trial)}"
+            trial = replace(trial, detail=f"{trial.detail}. {left}" if trial.detail else left)
+        connection.hdfs.delete(trial.folder)
+    return Step(store.save(replace(trial, state="closed", outcome=trial.outcome or "not started")))
+
+
+def _submit(store: Store, venue: Venue, trial: Trial) -> Step:
+    connection, baseline = venue.connection, baseline_of(store, trial.tuning)
+    run = baseline and store.run(baseline)
+    settings = venue.settings(trial.changes, run.applications[0] if run else None)
+    if reason := venue.misfit(settings):
+        raise TroikaError(
+            f"A trial of {venue.job.name} cannot run: {reason}. Choose another queue, or lower launcher_mb."
+        )
+    if reason := venue.busy(settings):
+        return Step(trial, f"held back: {reason}", held_back=True)
+    venue.check_space(baseline.output_bytes if baseline else None)
+    # The random part keeps a copied or restored store from claiming another's applications and folders.
+    tag = f"troika-{store.installation}-{trial.id}-{secrets.token_hex(3)}"
+    folder = f"{venue.tuning.folder.rpartition('/')[0]}/{tag}"
+    trial = replace(
+        trial, state="submitted", application_id=connection.yarn.new_application_id(), tag=tag, folder=folder
+    )
+    store.save(trial)
+    try:
+        connection.hdfs.make_folder(folder)
+        if status := venue.hook("setup", trial):
+            raise TroikaError(f"{venue.job.where}.setup ended with status {status}. Run it by hand to see why.")
+        now = connection.yarn.now()
+        trial = store.save(replace(trial, submitted=now, expiry=now + limit_seconds(venue.job.limit_seconds, baseline)))
+        launcher.submit(connection, venue.submission(trial))
+    except UnreachableError:
+        raise  # The submission may have arrived all the same, which the next step finds out.
+    except TroikaError:
+        advance(store, connection, venue, store.save(replace(trial, state="ended", outcome="not started")))
+        raise
+    return Step(trial, "submitted")
+
+
+def _watch(store: Store, connection: Connection, venue: Venue | None, trial: Trial) -> Step:
+    family = launcher.family(connection, trial.application_id, trial.tag)
+    now = connection.yarn.now()
+    if family.live:
+        orphaned = family.launcher is None or (family.launcher.ended and not family.launcher.succeeded)
+        if trial.cancelling or orphaned or now > trial.expiry + _OVERDUE_SECONDS:
+            launcher.kill(connection, family)
+            return Step(trial, "stopping")
+        launcher.bound(connection, family, trial.expiry)
+        return Step(trial, _doing(family))
+    if family.launcher is None and not family.children and _never_ran(connection, trial):
+        return Step(store.save(replace(trial, state="ended", outcome="not started")))
+    # The ResourceManager's figure grows until the last container has gone.
+    spent = sum(app.memory_mb_seconds for app in family.children) / 1024
+    own = family.launcher.memory_mb_seconds / 1024 if family.launcher else 0.0
+    if spent != trial.memory_gb_seconds and not trial.cancelling:
+        return Step(store.save(replace(trial, memory_gb_seconds=spent)), "finishing")
+    trial = replace(trial, memory_gb_seconds=spent, launcher_gb_seconds=own)
+    if trial.cancelling or venue is None:
+        return Step(store.save(replace(trial, state="ended", outcome="cancelled", detail="it was interrupted")))
+    result = judged(venue, trial, family, baseline_of(store, trial.tuning), now)
+    return Step(store.save(*result)) if result else Step(trial, "waiting for its history")
+
+
+def _never_ran(connection: Connection, trial: Trial) -> bool:
+    """A ResourceManager forgets applications too, but one that ran has had its script staged."""
+    try:
+        return not any(entry.name.startswith("launcher.sh") for entry in connection.hdfs.entries(trial.folder))
+    except RefusedError:
+        return False
+
+
+def _doing(family: Family) -> str:
+    running = [child for child in family.children if not child.ended]
+    if running:
+        return (
+            f"{running[-1].id} {running[-1].progress:.0%}"
+            if running[-1].state == "RUNNING"
+            else f"{running[-1].id} starting"
+        )
+    return "finishing" if family.children else "launching"

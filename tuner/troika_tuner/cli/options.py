@@ -1,0 +1,20 @@
+"""The arguments that several subcommands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Runs = Annotated[
+    list[str],
+    typer.Argument(metavar="RUN...", help="A .jhist, a Spark event log, a folder of either, or an application id."),
+]
+ClusterFile = Annotated[
+    Path | None, typer.Option("--cluster", metavar="FILE", help="A cluster.toml. Default: inferred from the runs.")
+]
+RanOn = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The cluster.toml that the runs ran on, if --cluster is a what-if.")
+]
+Workflow = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The Oozie workflow.xml whose actions the runs' applications are.")
+]

@@ -1,0 +1,147 @@
+"""troika predict and troika backtest."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from troika_agent.terminal import Json, say, show, show_json, show_table
+from troika_sim.errors import InputError
+from troika_sim.settings import CATALOGUE, Settings, checked
+from troika_tuner.cli.options import ClusterFile, RanOn, Runs, Workflow
+
+if TYPE_CHECKING:
+    from troika_sim.predict import Prediction, Predictor
+
+_MAX_SCALE = 1e6
+
+
+class _Line(msgspec.Struct):
+    settings: dict[str, str | int | float | bool] = msgspec.field(default_factory=dict)
+    input_scale: float = 1.0
+
+
+def _scale(value: float, where: str) -> float:
+    if not 0 < value <= _MAX_SCALE:
+        raise InputError(f"{where} must be above zero and at most {_MAX_SCALE:,.0f}, not {value:g}.")
+    return value
+
+
+def _assigned(assignments: list[str]) -> Settings:
+    for text in assignments:
+        if "=" not in text:
+            raise InputError(f"--set takes KEY=VALUE, and {text} has no value.")
+    return checked({key.strip(): value for key, _, value in (text.partition("=") for text in assignments)})
+
+
+def _candidates(path: Path, common: Settings, scale: float) -> list[tuple[Settings, float]]:
+    from troika_agent.files import convert, read_text
+
+    candidates: list[tuple[Settings, float]] = []
+    for number, text in enumerate(read_text(path).split("\n"), 1):
+        if text.strip():
+            try:
+                line = convert(msgspec.json.decode(text), _Line, "")
+                candidates.append(
+                    ({**common, **checked(line.settings)}, scale * _scale(line.input_scale, "input_scale"))
+                )
+            except (InputError, msgspec.DecodeError, RecursionError) as error:
+                raise InputError(f"{path}, line {number}: {str(error).removeprefix(': ')}") from None
+    if not candidates:
+        raise InputError(f'{path}: the file is empty. Write one {{"settings": {{...}}}} a line.')
+    return candidates
+
+
+def _check_engines(predictor: "Predictor", keys: set[str]) -> None:
+    applications = [step.application for step in predictor.job.steps]
+    for key in sorted(keys):
+        if CATALOGUE[key].engine not in {app.engine for app in applications} and not key.startswith("dfs."):
+            raise InputError(f"{key} is a {CATALOGUE[key].engine} setting, and this is a {applications[0].engine} job.")
+        if key in applications[predictor.job.main].fixed:
+            say(f"The job's code or a final property sets {key}, so a flag alone will not change it.")
+        if CATALOGUE[key].applies != "next job":
+            say(f"{key} takes a {CATALOGUE[key].applies}, so it does not change how this input is read.")
+
+
+def _as_json(prediction: "Prediction") -> dict[str, Any]:
+    figures = {key: getattr(prediction, key) for key in ("seconds", "low", "high", "memory_gb_seconds")}
+    rounded = {key: round(value, 3) if math.isfinite(value) else None for key, value in figures.items()}
+    return rounded | {"fails": prediction.fails, "unseen": prediction.unseen}
+
+
+def _sentence(prediction: "Prediction") -> str:
+    if prediction.fails:
+        return f"Would fail: {prediction.fails}."
+    return (
+        f"{prediction.seconds:,.1f} s (nine runs in ten: {prediction.low:,.1f} to {prediction.high:,.1f} s),"
+        f" {prediction.memory_gb_seconds:,.0f} GB-seconds"
+    )
+
+
+def predict(
+    runs: Runs,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="On top of the first RUN's settings.")
+    ] = None,
+    input_scale: Annotated[float, typer.Option(metavar="X", help="The input's size over the first RUN's.")] = 1.0,
+    each: Annotated[
+        Path | None, typer.Option(metavar="FILE", help='JSON Lines of {"settings": {...}, "input_scale": 1.0}.')
+    ] = None,
+    beside: Annotated[
+        list[str] | None, typer.Option(metavar="RUN", help="Another job, submitted at the same moment.")
+    ] = None,
+    cluster: ClusterFile = None,
+    ran_on: RanOn = None,
+    workflow: Workflow = None,
+    json: Json = False,
+) -> None:
+    """Calibrate on runs of one job, then predict its time with a range."""
+    changes, scale = _assigned(assignments or []), _scale(input_scale, "--input-scale")
+    candidates = _candidates(each, changes, scale) if each else [(changes, scale)]
+
+    from troika_sim.bounds import bounds
+    from troika_tuner.study import study
+
+    found = study(runs, cluster, ran_on, workflow, beside or [])
+    for note in found.notes:
+        say(note)
+    predictor = found.predictor()
+    _check_engines(predictor, {key for own, _ in candidates for key in own})
+    predictions = predictor.predict_all(candidates)
+    first = predictions[0]
+    shares = None if each or first.fails else bounds(predictor.simulator, changes, scale)
+    if json:
+        more = {"bound_by": {cause: round(share, 3) for cause, share in shares.items()}} if shares else {}
+        show_json({"predictions": [_as_json(own) | more for own in predictions], "assumed": found.notes})
+        return
+    for prediction in predictions:
+        show(_sentence(prediction))
+    if shares:
+        show("Time that would go without: " + ", ".join(f"{cause} {share:.0%}" for cause, share in shares.items()))
+    if first.unseen and not each:
+        show(f"The range is wider because no run has shown {first.unseen}.")
+
+
+def backtest(runs: Runs, cluster: ClusterFile = None, ran_on: RanOn = None, json: Json = False) -> None:
+    """Predict each run from the job's runs with other settings, and give each job's error."""
+    from troika_sim.backtest import held_out
+    from troika_tuner.study import studies
+
+    jobs = []
+    for name, found in studies(runs, cluster, ran_on).items():
+        for note in found.notes:
+            say(f"{name}: {note}")
+        if result := held_out(found.runs, found.ran_on):
+            jobs.append({"name": name} | msgspec.to_builtins(result))
+        else:
+            say(f"{name}: one run leaves none to test on.")
+    if not jobs:
+        raise InputError("A back-test needs two or more successful runs of a job.")
+    if json:
+        show_json({"jobs": jobs})
+        return
+    keys = ("median_error", "worst_error", "within_range", "median_width")
+    rows = ((len(job["runs"]), *(f"{job[key]:.1%}" for key in keys), job["name"]) for job in jobs)
+    show_table((">runs", *(f">{key.replace('_', ' ')}" for key in keys), "job"), rows)

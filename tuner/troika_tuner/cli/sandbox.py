@@ -1,0 +1,46 @@
+"""troika sandbox up and down."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from troika_agent import terminal
+from troika_agent.terminal import Json, say, show, show_json
+
+app = terminal.application("A real one-machine Hadoop on loopback, to try Troika on. It needs Java and Maven.")
+Folder = Annotated[
+    Path | None,
+    typer.Option("--dir", envvar="TROIKA_SANDBOX", help="Its files and data. Default: ~/.local/state/troika/sandbox."),
+]
+
+
+@app.command()
+def up(
+    folder: Folder = None,
+    idle_minutes: Annotated[float, typer.Option(min=0.1, help="Stop after this long with no application.")] = 60,
+    json: Json = False,
+) -> None:
+    """Start HDFS, YARN and the JobHistory server."""
+    from troika_agent.sandbox import control
+
+    sandbox = control.up(folder or control.default_home(), idle_minutes, say)
+    if json:
+        show_json(sandbox)
+        return
+    show(f"The sandbox is up. ResourceManager: {sandbox.resource_manager}")
+    show(f"Site files: {sandbox.conf}\nExample jobs: {sandbox.examples_jar}")
+    show(f"For the hadoop, hdfs and yarn commands, and for troika-agent probe:\n  . {sandbox.env}")
+
+
+@app.command()
+def down(folder: Folder = None, json: Json = False) -> None:
+    """Stop every process of the sandbox. Its data stays."""
+    from troika_agent.sandbox import control
+
+    home = folder or control.default_home()
+    stopped = control.down(home)
+    if json:
+        show_json({"stopped": stopped})
+    else:
+        show(f"Stopped the sandbox. Its data stays in {home}." if stopped else f"No sandbox is running in {home}.")

@@ -1,0 +1,145 @@
+"""What troika tune prints: the plan before a tuning, and the result after it."""
+
+from statistics import geometric_mean
+from typing import Any
+
+from troika_agent import launcher
+from troika_agent.terminal import show, show_json
+from troika_sim.cluster import Cluster
+from troika_sim.errors import TroikaError
+from troika_sim.sizing import granted_mb
+from troika_tuner import explain, store
+from troika_tuner.advance import limit_seconds
+from troika_tuner.cli import changes as printed
+from troika_tuner.config import Config, Job
+from troika_tuner.loop import Loop
+from troika_tuner.search.recommend import withheld
+from troika_tuner.search.strategy import search_runs, whole_pairs
+from troika_tuner.trial import Trial
+from troika_tuner.venue import Venue
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.1f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def _so_far(config: Config, job: Job) -> tuple[list[Trial], Trial | None]:
+    """The trials of the tuning that would resume, and the job's latest baseline."""
+    if not (config.state / store.FILE_NAME).exists():
+        return [], None
+    with store.opened(config.state, writing=False) as opened:
+        fingerprint = job.fingerprint(job.program())
+        tunings = [(own, opened.trials(own.id)) for own in opened.tunings(job.name) if own.fingerprint == fingerprint]
+    baselines = [t for _, trials in tunings for t in trials if t.role == "baseline" and t.outcome == "succeeded"]
+    return [t for own, trials in tunings if not own.verdict for t in trials], baselines[-1] if baselines else None
+
+
+def show_plan(config: Config, job: Job, cluster: Cluster, max_runs: int, json: bool) -> None:
+    trials, baseline = _so_far(config, job)
+    left = max(0, max_runs - sum(trial.counts for trial in trials if trial.state != "planned"))
+    # A new tuning measures its own baseline, and only the job's time_limit bounds what that takes.
+    limit = limit_seconds(job.limit_seconds, baseline if baseline in trials else None)
+    launcher_mb = sum(
+        granted_mb(cluster.scheduler, own.request_mb) for own in launcher.containers(job.rules.launcher_mb)
+    )
+    most_mb = min(cluster.memory_mb, cluster.queue(job.rules.queue).max_share * cluster.memory_mb + launcher_mb)
+    seconds = left * (limit + launcher.GRACE_SECONDS)
+    searching = search_runs(max_runs) - 1
+    steps = [
+        "1 run of the present settings",
+        f"up to {searching} to search: the simulator's choices{' and SPSA pairs' * (searching >= 3)}",
+        f"4 to {max_runs - 2 - max_runs % 2} to confirm the winner against the present settings, in ABBA order",
+    ]
+    worst = {"runs": left, "seconds": round(seconds), "memory_gb_hours": round(seconds * most_mb / 1024 / 3600, 2)}
+    if json:
+        show_json(
+            {
+                "job": job.name,
+                "dry_run": True,
+                "plan": steps,
+                "max_runs": max_runs,
+                "limit_seconds": limit,
+                "worst_case": worst,
+            }
+        )
+        return
+    show(f"Plan for {job.name}, one trial at a time in queue {job.rules.queue}, writing under {config.scratch}:")
+    for step in steps:
+        show(f"  {step}")
+    show(f"Allowed though they can change the output: {', '.join(sorted(job.allow)) or 'none'}")
+    show(f"A trial is killed at twice the baseline's time, and always by {job.rules.time_limit} (time_limit).")
+    show(f"Worst case: {left} runs, {_duration(seconds)} on the cluster, {worst['memory_gb_hours']:,} GB-hours.")
+    if baseline and baseline.seconds:
+        usual = left * (baseline.seconds + baseline.overhead_seconds)
+        show(f"At the last baseline's {_duration(baseline.seconds)} a run, that is {_duration(usual)}.")
+    show("Nothing was run.")
+
+
+def _trial_json(trial: Trial) -> dict[str, Any]:
+    keys = (
+        "role",
+        "outcome",
+        "detail",
+        "predicted_seconds",
+        "seconds",
+        "memory_gb_seconds",
+        "ignored",
+        "job_ids",
+        "tag",
+    )
+    return {key: getattr(trial, key) for key in keys} | {
+        "launcher_id": trial.application_id,
+        "settings": explain.as_json(trial.changes),
+    }
+
+
+def show_result(loop: Loop, venue: Venue, json: bool) -> None:
+    verdict, job = venue.tuning.verdict, venue.job
+    assert verdict is not None
+    trials = [trial for trial in loop.store.trials(venue.tuning.id) if trial.counts]
+    cost = {
+        "runs": len(trials),
+        "seconds": round(sum((trial.seconds or 0) + trial.overhead_seconds for trial in trials), 1),
+        "memory_gb_hours": round(sum(t.memory_gb_seconds + t.launcher_gb_seconds for t in trials) / 3600, 3),
+    }
+    description: dict[str, Any] = {"settings": {}, "changes": [], "flags": "", "edits": []}
+    more, means = None, {}
+    if not verdict.is_failure and any(trial.effective for trial in trials):
+        known = loop.knowledge(venue)
+        description = printed.described(known.predictor, verdict.changes, verdict.measure == "cost")
+        more = withheld(known.predictor, known.objective, verdict.changes, job.allow, job.pin)
+    if verdict.gain:
+        runs = [trial for pair in whole_pairs(loop.store.trials(venue.tuning.id), "confirm") for trial in pair]
+        for key, role in (("baseline_seconds", "confirm present"), ("seconds", "confirm winner")):
+            means[key] = round(geometric_mean(trial.seconds or 0 for trial in runs if trial.role == role), 3)
+    if json:
+        summary = {
+            "job": job.name,
+            "confirmed": bool(verdict.changes),
+            "summary": verdict.summary,
+            "gain": verdict.gain,
+        }
+        show_json(
+            summary | description | means | {"cost": cost, "withheld": more, "trials": list(map(_trial_json, trials))}
+        )
+    if verdict.is_failure:
+        raise TroikaError(verdict.summary)
+    if json:
+        return
+    show()
+    printed.show_diff(description)
+    show(f"\n{verdict.summary}".lstrip("" if verdict.changes else "\n"))
+    if means:
+        show(f"The winner took {means['seconds']:,.1f} s, and the present settings {means['baseline_seconds']:,.1f} s.")
+    show(
+        f"Tuning cost {cost['runs']} runs, {_duration(cost['seconds'])} on the cluster"
+        f" and {cost['memory_gb_hours']:,.2f} GB-hours."
+    )
+    printed.show_withheld(more)
+    printed.show_flags(description)

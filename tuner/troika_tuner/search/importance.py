@@ -1,0 +1,30 @@
+"""Ranks the dimensions by their mutual information with the score."""
+
+import math
+
+import numpy as np
+
+from troika_tuner.search.space import Point, Space
+from troika_tuner.search.surface import Evaluate, Scores, as_points, region
+
+_SAMPLES = 240
+_REACH = 0.3
+
+
+def importance(space: Space, evaluate: Evaluate, centre: Point, seed: int) -> list[tuple[int, float]]:
+    """Each simulated dimension with its information in nats near `centre`, the most first."""
+    from sklearn.feature_selection import mutual_info_regression
+
+    scores = Scores(space, evaluate)
+    sample = scores.permitted(
+        as_points(region(space, centre, _REACH, 10 * _SAMPLES, np.random.default_rng(seed))), _SAMPLES
+    )
+    scores.best([centre, *sample])
+    sample = [point for point in sample if math.isfinite(scores.known[point])]
+    nats = np.zeros(len(centre))
+    # The estimator needs neighbours at each level, which a space of a few points does not have.
+    if len(sample) > 2 * max(len(dimension.levels) for dimension in space.dimensions):
+        y = [scores.known[point] for point in sample]
+        nats = mutual_info_regression(np.array(sample), y, discrete_features=True, random_state=seed)
+    ranked = [(index, float(nats[index])) for index, dimension in enumerate(space.dimensions) if dimension.simulated]
+    return sorted(ranked, key=lambda pair: -pair[1])

@@ -1,0 +1,44 @@
+"""What a search minimises."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from troika_sim.predict import Prediction, Predictor
+from troika_sim.settings import Settings
+from troika_tuner.search.surface import Evaluate
+
+Goal = Literal["time", "cost"]
+_CAUTION = 0.25
+"""The best of many predictions is too good by a share of its doubt."""
+_OTHER_GOAL = 0.03
+"""Between two equals in the goal, the one that is better in the other wins."""
+_LATE = 100.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    goal: Goal = "time"
+    deadline_seconds: float | None = None
+    """With one, the goal is the cheapest within it, or failing that the fastest."""
+    most_mb: float = math.inf
+    """That the job may hold at one time."""
+
+    @property
+    def is_cost(self) -> bool:
+        return self.goal == "cost" or self.deadline_seconds is not None
+
+    def score(self, prediction: Prediction) -> float:
+        if prediction.fails or prediction.peak_mb > self.most_mb:
+            return math.inf
+        time, cost = math.log(prediction.seconds), math.log(prediction.memory_gb_seconds)
+        if self.deadline_seconds is not None and prediction.high > self.deadline_seconds:
+            return _LATE + time
+        return (cost + _OTHER_GOAL * time if self.is_cost else time + _OTHER_GOAL * cost) + _CAUTION * prediction.doubt
+
+    def evaluator(self, predictor: Predictor) -> Evaluate:
+        def evaluate(candidates: Sequence[Settings]) -> list[float]:
+            return [self.score(found) for found in predictor.predict_all([(changes, 1.0) for changes in candidates])]
+
+        return evaluate

@@ -1,0 +1,48 @@
+"""Simultaneous perturbation: two real runs give a slope in every perturbed dimension at once."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from troika_tuner.search.space import Point, Space
+from troika_tuner.search.surface import Evaluate, Scores
+
+_ALPHA, _GAMMA = 0.602, 0.101
+_FIRST_REACH = 0.12
+"""Of each range, and always at least one level."""
+_STEP_NOISES = 3.0
+"""The first step is as long as the perturbation when the pair differs by this many times the noise of a difference."""
+_DRAWS = 12
+
+
+def _clipped(space: Space, point: Sequence[float]) -> Point:
+    return tuple(min(max(round(x), 0), len(own.levels) - 1) for x, own in zip(point, space.dimensions, strict=True))
+
+
+def pair(
+    space: Space, evaluate: Evaluate, centre: Point, dimensions: Sequence[int], iteration: int, seed: int
+) -> tuple[Point, Point] | None:
+    """Two points on opposite sides of the centre, both within the constraints. None if there are none.
+
+    Of several random directions it takes the one whose worse side is expected to do best, as the runs are real.
+    """
+    rng, scores = np.random.default_rng([seed, iteration]), Scores(space, evaluate)
+    tops = np.array([len(dimension.levels) - 1 for dimension in space.dimensions])
+    reach = np.maximum(1, np.round(tops * _FIRST_REACH / (iteration + 1) ** _GAMMA))
+    for count in range(len(dimensions), 0, -1):
+        chosen = np.isin(np.arange(len(centre)), dimensions[:count])
+        moves = rng.choice([-1, 1], (_DRAWS, len(centre))) * reach * chosen
+        pairs = [(_clipped(space, centre + move), _clipped(space, centre - move)) for move in moves]
+        scores.best([point for sides in pairs for point in sides])
+        worse = [max(scores.known.get(point, math.inf) for point in sides) for sides in pairs]
+        if math.isfinite(min(worse)):
+            return pairs[worse.index(min(worse))]
+    return None
+
+
+def step(space: Space, plus: Point, minus: Point, difference: float, noise: float, iteration: int) -> Point:
+    """Down the measured slope. `difference` is plus's log score less minus's. One lost in noise moves little."""
+    middle, half = (np.add(plus, minus) / 2), (np.subtract(plus, minus) / 2)
+    gain = 1 / (_STEP_NOISES * noise * math.sqrt(2)) / (iteration + 1) ** _ALPHA
+    return _clipped(space, middle - np.clip(gain * difference, -2, 2) * half)

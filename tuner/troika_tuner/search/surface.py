@@ -1,0 +1,107 @@
+"""Response surfaces: finds the least of a function that is cheap, but not cheap enough to try everywhere."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from troika_sim.fitting import Floats
+from troika_sim.settings import Settings
+from troika_tuner.search.space import Point, Space, moved
+
+Evaluate = Callable[[Sequence[Settings]], Sequence[float]]
+"""Scores changes on a logarithmic scale, lower being better. Infinity breaks a constraint."""
+
+_REACHES = (1.0, 0.35, 0.2)
+"""Each round looks within this share of every range around the best so far."""
+_SAMPLES_PER_TERM = 1.6
+_RANKED = 3000
+_ENVELOPE = 12
+_RIDGE = 0.05
+WORTHWHILE = 0.004
+"""A change that gains less than this is not worth an operator's attention."""
+
+
+class Scores:
+    """Remembers each point's score, and prunes before it evaluates."""
+
+    def __init__(self, space: Space, evaluate: Evaluate) -> None:
+        self.space, self._evaluate = space, evaluate
+        self.known: dict[Point, float] = {}
+
+    def permitted(self, points: Iterable[Point], count: int) -> list[Point]:
+        """The first so many that are new and break no constraint."""
+        found: dict[Point, None] = {}
+        for point in points:
+            if len(found) == count:
+                break
+            if point not in self.known and self.space.permits(self.space.changes(point)):
+                found[point] = None
+        return list(found)
+
+    def best(self, points: Sequence[Point]) -> Point:
+        new = self.permitted(points, len(points))
+        scores = self._evaluate([self.space.changes(point) for point in new])
+        present = self.space.present
+        for point, score in zip(new, scores, strict=True):
+            self.known[point] = score + WORTHWHILE * sum(map(int.__ne__, point, present))
+        return min(points, key=lambda point: self.known.get(point, math.inf))
+
+
+def _terms(space: Space, points: NDArray[np.int64], second_order: bool) -> Floats:
+    x = 2 * points / np.array([len(dimension.levels) - 1 for dimension in space.dimensions]) - 1
+    one, other = np.triu_indices(x.shape[1])
+    return np.column_stack([np.ones(len(x)), x, *([x[:, one] * x[:, other]] if second_order else [])])
+
+
+def region(space: Space, centre: Point, reach: float, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Random points around a centre. Dimensions that the simulator cannot see stay where they are."""
+    tops = np.array([len(dimension.levels) - 1 for dimension in space.dimensions])
+    radius = np.ceil(reach * tops).astype(int) * [dimension.simulated for dimension in space.dimensions]
+    low, high = np.maximum(0, centre - radius), np.minimum(tops, centre + radius)
+    return rng.integers(low, high + 1, (count, len(tops)))
+
+
+def as_points(rows: NDArray[np.int64]) -> Iterable[Point]:
+    return map(tuple, rows.tolist())
+
+
+def _round(scores: Scores, centre: Point, reach: float, second_order: bool, rng: np.random.Generator) -> Point:
+    space = scores.space
+    candidates = region(space, centre, reach, _RANKED, rng)
+    terms = _terms(space, candidates, second_order)
+    sample = scores.permitted(as_points(candidates), round(_SAMPLES_PER_TERM * terms.shape[1]) + 4)
+    centre = scores.best([centre, *sample])
+    if sample := [point for point in sample if math.isfinite(scores.known[point])]:
+        x, y = _terms(space, np.array(sample), second_order), np.array([scores.known[point] for point in sample])
+        # The surface should follow the good points, not the depth of the bad ones.
+        y = np.minimum(y, np.quantile(y, 0.85))
+        coefficients = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ (y - y.mean()))
+        ranked = as_points(candidates[(terms @ coefficients).argsort()])
+        centre = scores.best([centre, *scores.permitted(ranked, _ENVELOPE)])
+    return centre
+
+
+def polish(scores: Scores, point: Point) -> Point:
+    """Spills and waves come in steps that no polynomial follows, so the last moves are made one dimension at a time."""
+    before = None
+    while point != before:
+        before = point
+        for index, dimension in enumerate(scores.space.dimensions):
+            levels = range(len(dimension.levels)) if dimension.simulated else [dimension.present]
+            point = scores.best([point, *(moved(point, index, level) for level in levels)])
+    return point
+
+
+def minimise(
+    space: Space, evaluate: Evaluate, seed: int = 0, starts: Sequence[Point] = (), second_order: bool = True
+) -> Point:
+    """The best point found. It is never worse than the present settings, or than any of `starts`."""
+    scores, rng = Scores(space, evaluate), np.random.default_rng(seed)
+    if not space.dimensions:
+        return space.present
+    start = point = scores.best([space.present, *starts])
+    for reach in _REACHES:
+        point = _round(scores, point, reach, second_order, rng)
+    return scores.best([polish(scores, point), polish(scores, start)])
