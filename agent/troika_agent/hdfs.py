@@ -50,7 +50,7 @@ class Hdfs:
     def usage(self, path: str) -> tuple[int, int] | None:
         """Bytes under a path, without and with replicas."""
         found = self._ask(path, "GETCONTENTSUMMARY")
-        return found and (found["ContentSummary"]["length"], found["ContentSummary"]["spaceConsumed"])  # type: ignore[no-any-return]
+        return found and (found["ContentSummary"]["length"], found["ContentSummary"]["spaceConsumed"])
 
     def block_hosts(self, path: str) -> list[tuple[str, ...]]:
         """The hosts of each block of a file. This operation is in every release; its documented twin is not."""

@@ -49,12 +49,14 @@ for file in "${HADOOP_CONF_DIR:-/etc/hadoop/conf}"/*; do
 done
 printf '%s' "$mapred_site" >conf/mapred-site.xml || finish 126
 export HADOOP_CONF_DIR="$PWD/conf" YARN_CONF_DIR="$PWD/conf"
+# As an argument, the command and its environment would show in every user's process list.
+printf '%s' "$command" >command.sh || finish 126
 cd work || finish 126
 if [[ $has_files ]]; then
     patience=$left call "$name_nodes" GET "$folder/files.tar" op=OPEN | tar -x --no-same-owner || finish 126
 fi
 
-timeout --foreground --kill-after=2 "$left" bash -c "$command" </dev/null &
+timeout --foreground --kill-after=2 "$left" bash ../command.sh </dev/null &
 driver=$!
 (while sleep 1; do bound_new_applications; done) &
 watcher=$!

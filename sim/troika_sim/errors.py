@@ -16,6 +16,10 @@ class InputError(TroikaError):
     exit_status = 2
 
 
+class CutOffError(InputError):
+    """A history that ends before it says whose it is."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, naming the known word that was probably meant, or nothing."""
     close = difflib.get_close_matches(word, list(known), n=1)

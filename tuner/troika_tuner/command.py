@@ -66,10 +66,10 @@ def own_flags(command: str) -> dict[str, str]:
 
 def redirected(command: str, tag: str, queue: str) -> str:
     """A -D in the command would override the trial's tag and queue, so the tag joins it and the queue replaces it."""
-    command = re.sub(r"\bmapreduce\.job\.tags=", rf"\g<0>{tag},", command)
+    command = re.sub(r"mapreduce\.job\.tags=", rf"\g<0>{tag},", command)
     name = r"""(?:[\w.-]|\$\w+|\$?\{\w+\})+"""
     return re.sub(
-        rf"""\b(mapreduce\.job\.queuename=|mapred\.job\.queue\.name=)(?:{name}|"{name}"|'{name}')""",
+        rf"""(mapreduce\.job\.queuename=|mapred\.job\.queue\.name=)(?:{name}|"{name}"|'{name}')""",
         rf"\g<1>{queue}",
         command,
     )

@@ -16,9 +16,9 @@ from troika_sim.settings import lookup
 from troika_sim.values import duration_seconds
 from troika_tuner import command
 from troika_tuner.command import OUTPUT, SETTINGS, TRIAL
+from troika_tuner.trial import LEAST_RUNS, MOST_RUNS
 
 SYSTEM_FILE = Path("/etc/troika/troika.toml")
-LEAST_RUNS = 6
 Name = Annotated[str, Meta(pattern=r"^[\w.@-]+\Z")]
 Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
 
@@ -42,7 +42,7 @@ class JobRules(Struct, kw_only=True, frozen=True):
     deadline: str | None = None
     allow: list[str] = field(default_factory=list)
     pin: list[str] = field(default_factory=list)
-    max_runs: Annotated[int, Meta(ge=LEAST_RUNS, le=1000)] = 12
+    max_runs: Annotated[int, Meta(ge=LEAST_RUNS, le=MOST_RUNS)] = 12
     time_limit: str = "2h"
     max_wait: str = "30m"
 

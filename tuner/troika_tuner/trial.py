@@ -4,7 +4,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from troika_tuner.search.confirm import Gain
+from troika_tuner.search.confirm import CONFIRMING_RUNS, Gain
+
+LEAST_RUNS = 2 + CONFIRMING_RUNS
+"""A baseline, a choice and its confirmation."""
+MOST_RUNS = 1000
 
 Role = Literal["baseline", "simulator", "spsa", "confirm present", "confirm winner"]
 State = Literal["planned", "submitted", "ended", "closed"]
@@ -21,6 +25,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     changes: dict[str, Any]
     pair: int | None = None
     """The two trials of an SPSA or a confirmation pair share this, and are used together or not at all."""
+    frozen_runs: int = 0
+    """How many runs its confirmation was planned with."""
     predicted_seconds: float | None = None
     id: int = 0
     tuning: int = 0

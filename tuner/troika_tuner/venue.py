@@ -168,9 +168,9 @@ class Venue:
         masters_mb = master_mb + self.launcher_mb[0] * (queue.path == launchers.path)
         if queue.path == launchers.path and masters_mb > (queue.masters_limit_mb or masters_mb):
             raise TroikaError(
-                f"Queue {queue.path} lets masters hold {queue.masters_limit_mb} MB, and a trial's two need {masters_mb} MB,"
-                f" so the job would wait for its launcher forever. Set launcher_queue in {self.job.where},"
-                " or raise the queue's maximum-am-resource-percent."
+                f"Queue {queue.path} lets masters hold {queue.masters_limit_mb} MB, and a trial's two need"
+                f" {masters_mb} MB, so the job would wait for its launcher forever. Set launcher_queue in"
+                f" {self.job.where}, or raise the queue's maximum-am-resource-percent."
             )
         for own in (queue, launchers):
             if own.pending_applications or own.used_mb > own.guaranteed_mb / 2:

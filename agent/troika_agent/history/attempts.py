@@ -21,7 +21,10 @@ def application_id(job_id: str) -> str:
 
 def task(attempt_id: str, counters: Mapping[str, int], **placement: Any) -> Task:
     kind, index = attempt_id.split("_")[3:5]
-    is_map, count = kind == "m", lambda name: counters.get(name, 0)
+    is_map = kind == "m"
+
+    def count(name: str) -> int:
+        return counters.get(name, 0)
 
     def moved(direction: str) -> int:
         """By the format's own counter, or else by every file system but the local one."""

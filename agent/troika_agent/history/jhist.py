@@ -12,7 +12,7 @@ import msgspec
 from troika_agent.history import attempts, jobconf
 from troika_agent.secrets import masked
 from troika_sim import settings as s
-from troika_sim.errors import InputError
+from troika_sim.errors import CutOffError, InputError
 from troika_sim.run import Application, Status, Task, Trouble
 
 MAGIC = (b"Avro-Binary", b"Avro-Json")
@@ -149,7 +149,3 @@ def _tasks(events: list[Event], started_ms: int) -> tuple[list[Task], dict[str, 
                 if event.get("rackname"):
                     racks[event["hostname"]] = event["rackname"]
     return list(tasks.values()), racks, troubles
-
-
-class CutOffError(InputError):
-    """A history that ends before it says whose it is."""

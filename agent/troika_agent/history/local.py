@@ -7,9 +7,9 @@ from pathlib import Path
 
 from troika_agent.files import read_bytes, reading
 from troika_agent.history import jobconf, sparkfiles
-from troika_agent.history.jhist import CutOffError, read_jhist
+from troika_agent.history.jhist import read_jhist
 from troika_agent.history.spark import read_event_log
-from troika_sim.errors import InputError
+from troika_sim.errors import CutOffError, InputError
 from troika_sim.run import Application
 
 MAX_JHIST_BYTES = 2 * 2**30

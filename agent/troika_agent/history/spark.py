@@ -9,10 +9,9 @@ import msgspec
 
 from troika_agent.history import jobconf, sparkfiles
 from troika_agent.history import sparkevents as e
-from troika_agent.history.jhist import CutOffError
 from troika_agent.secrets import masked
 from troika_sim import settings as s
-from troika_sim.errors import InputError
+from troika_sim.errors import CutOffError, InputError
 from troika_sim.run import Application, Executor, Stage, Status, Task, Trouble
 from troika_sim.values import MB
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-LEAST_RUNS = 4
+CONFIRMING_RUNS = 4
 _MOST_RUNS = 12
 _ALPHA = 0.025
 _LEAST_NOISE = 0.005
@@ -39,7 +39,7 @@ def _critical(freedom: int, earlier_attempts: int) -> float:
 
 def runs_needed(log_gain: float, noise: float, available: int, earlier_attempts: int) -> int:
     """The fewest runs that would very likely prove a gain of this size, or as many as there are."""
-    counts = range(LEAST_RUNS, min(available, _MOST_RUNS) + 1, 2)
+    counts = range(CONFIRMING_RUNS, min(available, _MOST_RUNS) + 1, 2)
     enough = (n for n in counts if (_critical(n - 1, earlier_attempts) + 2.5) * noise * math.sqrt(4 / n) <= log_gain)
     return next(enough, counts[-1])
 

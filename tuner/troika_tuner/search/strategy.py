@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from troika_sim.predict import Predictor
 from troika_sim.settings import Settings
 from troika_tuner.search import confirm, spsa
@@ -13,9 +15,8 @@ from troika_tuner.search.objective import Objective
 from troika_tuner.search.recommend import best_changes
 from troika_tuner.search.space import Space
 from troika_tuner.search.surface import WORTHWHILE
-from troika_tuner.trial import BLAMELESS, Role, Trial, Verdict
+from troika_tuner.trial import BLAMELESS, LEAST_RUNS, Role, Trial, Verdict
 
-LEAST_RUNS = 2 + confirm.LEAST_RUNS
 _SEARCH_RUNS = 6
 """The baseline, two choices, a pair, and the choice that follows from it."""
 _CRITICAL = 3
@@ -36,7 +37,7 @@ class Knowledge:
 
 def search_runs(max_runs: int) -> int:
     """The rest is kept for confirming, with a spare pair where the budget has one."""
-    return min(max_runs - confirm.LEAST_RUNS, max(_SEARCH_RUNS, max_runs - confirm.LEAST_RUNS - 2))
+    return min(max_runs - confirm.CONFIRMING_RUNS, max(_SEARCH_RUNS, max_runs - confirm.CONFIRMING_RUNS - 2))
 
 
 def whole_pairs(trials: Sequence[Trial], kind: str) -> list[list[Trial]]:
@@ -168,10 +169,10 @@ class Strategy:
         expected = self._score({}) - self._score(self._best)
         if expected < _LEAST_GAIN:
             return Verdict(summary="No proven gain: nothing that was tried beat the present settings.")
-        if self._left < confirm.LEAST_RUNS:
+        if self._left < confirm.CONFIRMING_RUNS:
             return Verdict(summary="No proven gain: too few runs were left to confirm one.")
         count = confirm.runs_needed(expected, self._known.predictor.belief.noise, self._left, self._attempts)
-        return self._confirmations(self._best, range(count))
+        return [replace(trial, frozen_runs=count) for trial in self._confirmations(self._best, range(count))]
 
     def _confirmations(self, winner: Settings, positions: range) -> list[Trial]:
         return [
@@ -189,20 +190,12 @@ class Strategy:
         if lost := next((t for t in tried if t.changes and t.outcome not in ("succeeded", *BLAMELESS)), None):
             return Verdict(summary=f"No proven gain: the winner is disqualified, as {lost.detail}.")
         # A dropped pair is run again in its own order, so that the count stays as it was frozen.
-        frozen = len(
-            {trial.pair for trial in tried if trial.pair is not None and trial.pair < self._first_repeat(tried)}
-        )
-        if len(pairs) < frozen and self._left >= 2:
+        if len(pairs) < tried[0].frozen_runs // 2 and self._left >= 2:
             leads = sum(1 if pair[0].changes else -1 for pair in pairs) < 0
             return self._confirmations(winner, range(2, 4) if leads else range(2))
-        if len(pairs) < confirm.LEAST_RUNS // 2:
+        if len(pairs) < confirm.CONFIRMING_RUNS // 2:
             return Verdict(summary="No proven gain: too many of the confirming runs were disturbed.")
         return self._verdict(winner, [trial for pair in pairs for trial in pair])
-
-    def _first_repeat(self, tried: list[Trial]) -> float:
-        """Pairs that were frozen together are numbered one after another, and a repeated one is not."""
-        numbers = sorted({trial.pair or 0 for trial in tried})
-        return next((number for index, number in enumerate(numbers) if number != numbers[0] + index), math.inf)
 
     def _verdict(self, winner: Settings, runs: list[Trial]) -> Verdict:
         repeats: dict[object, list[float]] = {}

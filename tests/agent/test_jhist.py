@@ -1,0 +1,67 @@
+"""MapReduce histories, whole and damaged."""
+
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from troika_agent.history.jhist import read_jhist
+from troika_agent.history.local import read_history
+from troika_sim.errors import CutOffError, InputError
+from troika_sim.run import MAP, REDUCE
+
+CORPUS = {
+    "sleep-10m-1r": ("succeeded", 10, 4.46),
+    "teragen-map-only": ("succeeded", 2, 1.06),
+    "failed-0.23.9": ("failed", 0, 0),
+    "failed-2.4.0": ("failed", 0, 0),
+    "pi-run1": ("succeeded", 1, 0),
+    "pi-run2": ("succeeded", 1, 0),
+    "cut-short": ("incomplete", 0, 0),
+}
+
+
+@pytest.fixture(scope="module", params=["binary", "json"])
+def history(request):
+    if request.param == "binary":
+        return next(request.getfixturevalue("own")["skewed-00"].folder.glob("*.jhist")).read_bytes()
+    return next((request.getfixturevalue("shared") / "corpus/jhist/teragen-map-only").glob("*.jhist")).read_bytes()
+
+
+@pytest.mark.parametrize("name", CORPUS)
+def test_the_corpus_reads(shared, name):
+    found = read_history(next((shared / "corpus/jhist" / name).glob("*.jhist")))
+    status, maps, cpu_seconds = CORPUS[name]
+    assert (found.status, len(found.finished(MAP))) == (status, maps)
+    # The sleep job's file has one reducer twice, and its total counts that once.
+    counted = found.finished(MAP) + found.finished(REDUCE)[:1]
+    assert sum(task.cpu_seconds for task in counted) == pytest.approx(cpu_seconds, rel=0.15)
+
+
+@given(share=st.floats(0, 0.999))
+def test_a_history_cut_anywhere_is_incomplete(history, share):
+    try:
+        assert read_jhist(history[: int(len(history) * share)], {}, "file").status == "incomplete"
+    except CutOffError as error:
+        assert "incomplete" in str(error)
+
+
+@given(share=st.floats(0, 0.999), junk=st.binary(min_size=1, max_size=8))
+def test_damage_gives_a_run_or_a_clear_error(history, share, junk):
+    at = int(len(history) * share)
+    try:
+        assert read_jhist(history[:at] + junk + history[at + len(junk) :], {}, "file").seconds >= 0
+    except InputError as error:
+        assert str(error).startswith("file: ")
+
+
+def test_a_json_history_saved_on_windows_reads_the_same(shared):
+    data = next((shared / "corpus/jhist/pi-run1").glob("*.jhist")).read_bytes()
+    assert read_jhist(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), {}, "") == read_jhist(data, {}, "")
+
+
+def test_a_renamed_history_finds_its_configuration(own, tmp_path):
+    shutil.copytree(own["skewed-01"].folder, tmp_path, dirs_exist_ok=True)
+    renamed = next(tmp_path.glob("*.jhist")).rename(tmp_path / "last night.jhist")
+    assert read_history(renamed) == own["skewed-01"].measured.applications[0]

@@ -1,0 +1,72 @@
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from bench import recordings
+from troika_agent import cli as agent_cli
+from troika_tuner import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not recordings.SHARED.exists():
+        pytest.skip("needs the real files in ../shared, which is absent")
+    return recordings.SHARED
+
+
+@pytest.fixture(scope="session")
+def recorded(shared):
+    """The runs in ../shared/recorded, by label."""
+    return {recording.label: recording for recording in recordings.shared()}
+
+
+@pytest.fixture(scope="session")
+def own():
+    """The runs in bench/recorded.tar.xz, by label."""
+    return {recording.label: recording for recording in recordings.own()}
+
+
+@dataclass
+class Answer:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words, status=2):
+        assert self.status == status, self.err
+        assert all(str(word) in self.err for word in words), self.err
+
+
+def _command(main, monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HADOOP_CONF_DIR", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["troika", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Answer(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def troika(monkeypatch, capsys, tmp_path):
+    """Runs the command in an empty folder. A traceback fails the test."""
+    return _command(cli.main, monkeypatch, capsys, tmp_path)
+
+
+@pytest.fixture
+def agent(monkeypatch, capsys, tmp_path):
+    return _command(agent_cli.main, monkeypatch, capsys, tmp_path)

@@ -1,0 +1,39 @@
+import math
+
+import numpy as np
+import pytest
+
+from troika_sim.belief import Belief, Observation
+from troika_sim.fitting import Prior, fit
+
+
+def believed(belief, point, simulated):
+    (correction,), (doubt,) = belief.corrections(np.array([point], float), np.array([simulated], float))
+    return simulated * math.exp(correction), doubt
+
+
+def test_doubt_grows_away_from_the_runs():
+    belief = Belief([Observation([0.0], 100, 100)])
+    assert believed(belief, [0], 100)[1] < believed(belief, [3], 100)[1] < believed(belief, [3], 30)[1]
+
+
+def test_a_simulator_that_is_wrong_loses_its_weight():
+    rng = np.random.default_rng(0)
+    belief = Belief([Observation([x], 100 * 2**x, 100) for x in rng.uniform(-1, 1, 12)])
+    assert believed(belief, [1.5], 100 * 2**1.5)[0] == pytest.approx(100, rel=0.15)
+
+
+def test_a_killed_run_counts_as_at_least_its_limit():
+    belief = Belief([Observation([0.0], 100, 100), Observation([2.0], 90, 200, is_lower_bound=True)])
+    assert believed(belief, [2], 90)[0] > 180
+    assert believed(belief, [0], 100)[0] == pytest.approx(100, rel=0.05)
+
+
+def test_repeats_teach_the_noise():
+    logs = np.random.default_rng(0).normal(0, 0.15, 60)
+    assert Belief([Observation([0.0], 100, 100 * math.exp(x)) for x in logs]).noise == pytest.approx(0.15, rel=0.2)
+
+
+def test_a_fit_follows_the_data_and_keeps_the_prior_where_they_are_silent():
+    found = fit(lambda values: np.full(20, np.log(values[0] / 50) / 0.05), [Prior(1, 2), Prior(7, 1)])
+    assert found == pytest.approx([50, 7], rel=0.01)

@@ -1,0 +1,95 @@
+"""The search's parts, on functions whose answers are known."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from troika_tuner.search import confirm, spsa
+from troika_tuner.search.importance import importance
+from troika_tuner.search.space import Space, ladder
+from troika_tuner.search.surface import minimise
+
+KEYS = "abcde"
+points = st.tuples(*[st.integers(0, 8)] * len(KEYS))
+
+
+def space(permits=lambda _: True):
+    return Space(tuple(ladder(key, 0, range(9), lambda value, key=key: {key: value}) for key in KEYS), permits)
+
+
+def bowl(centre, weights=(1,) * len(KEYS)):
+    def evaluate(candidates):
+        offsets = np.array([[own.get(key, 0) for key in KEYS] for own in candidates]).reshape(-1, len(KEYS)) - centre
+        return list(0.02 * offsets**2 @ weights + 0.01 * weights[1] * offsets[:, 0] * offsets[:, 1])
+
+    return evaluate
+
+
+@given(points, st.integers(0, 99), st.booleans())
+def test_the_bottom_of_a_bowl_is_found(centre, seed, second_order):
+    assert minimise(space(), bowl(centre), seed, second_order=second_order) == centre
+
+
+@given(points, st.integers(0, 99))
+def test_what_breaks_a_constraint_is_never_evaluated(centre, seed):
+    seen = []
+    limited = space(lambda changes: sum(changes.values()) <= 10)
+    found = minimise(limited, lambda candidates: seen.extend(candidates) or bowl(centre)(candidates), seed)
+    assert max(sum(changes.values()) for changes in seen) <= 10
+    assert sum(found) <= 10
+
+
+@given(st.integers(0, 99))
+def test_on_any_surface_the_answer_repeats_and_is_no_worse_than_the_start(seed):
+    def rough(candidates):
+        return [np.random.default_rng([seed, *(own.get(key, 0) for key in KEYS)]).random() for own in candidates]
+
+    found = minimise(space(), rough, seed)
+    assert found == minimise(space(), rough, seed)
+    assert rough([space().changes(found)]) <= rough([{}])
+
+
+def test_a_change_that_gains_nothing_is_not_made():
+    assert minimise(space(), bowl((5, 0, 0, 0, 0), (1, 0, 0, 0, 0))) == (5, 0, 0, 0, 0)
+
+
+def test_mutual_information_ranks_what_matters_first():
+    ranked = importance(space(), bowl((0,) * 5, (0, 0, 1, 0, 3)), (4,) * 5, 0)
+    assert [index for index, _ in ranked[:2]] == [4, 2]
+
+
+@given(points, st.integers(0, 99))
+def test_a_pair_straddles_its_centre_within_bounds_and_its_step_goes_downhill(centre, seed):
+    evaluate = bowl((4,) * 5)
+    plus, minus = spsa.pair(space(), evaluate, centre, [0, 2], 0, seed)
+    assert [one != other for one, other in zip(plus, minus, strict=True)] == [True, False, True, False, False]
+    assert all(0 <= min(x, y) <= middle <= max(x, y) <= 8 for x, y, middle in zip(plus, minus, centre, strict=True))
+    moved = spsa.step(space(), plus, minus, 0.5, 0.03, 0)
+    assert math.dist(moved, minus) < math.dist(moved, plus)
+
+
+def confirmed_share(true_gain, noise, earlier_attempts=0):
+    rng = np.random.default_rng(0)
+    runs = np.exp(rng.normal(0, noise, (2000, 5)))
+    judged = [confirm.judge(own[:2] * true_gain, own[2:4], own[4:] * true_gain, (), earlier_attempts) for own in runs]
+    return np.mean([gain.proven for gain in judged]), np.mean([gain.low < true_gain < gain.high for gain in judged])
+
+
+@pytest.mark.parametrize("noise", [0.016, 0.045, 0.2])
+def test_noise_is_rarely_called_a_gain(noise):
+    proven, covered = confirmed_share(1, noise)
+    assert proven < 0.035
+    assert covered == pytest.approx(0.95, abs=0.015)
+    assert confirmed_share(1, noise, earlier_attempts=2)[0] < 0.012
+
+
+def test_a_true_gain_of_30_percent_is_confirmed_in_four_runs():
+    assert confirmed_share(1.3, 0.045)[0] > 0.9
+
+
+def test_a_smaller_gain_gets_more_runs_in_abba_order():
+    assert [confirm.runs_needed(gain, 0.03, 8, 0) for gain in (0.3, 0.13, 0.01)] == [4, 6, 8]
+    assert "".join("AB"[confirm.is_winners_turn(at)] for at in range(8)) == "ABBAABBA"
