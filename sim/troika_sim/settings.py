@@ -141,6 +141,7 @@ OPEN_COST_BYTES = _add("spark.sql.files.openCostInBytes", Kind.SPARK_BYTES, 4 * 
                        risk=Risk.PARTITIONING)
 BROADCAST_BYTES = _add("spark.sql.autoBroadcastJoinThreshold", Kind.SPARK_BYTES, 10 * MB, -1, _LONG_MAX,
                        risk=Risk.PARTITIONING)
+LOCALITY_WAIT = _add("spark.locality.wait", Kind.DURATION, 3.0, 0, 1e6)
 SHUFFLE_COMPRESS = _add("spark.shuffle.compress", Kind.FLAG, True)
 DYNAMIC = _add("spark.dynamicAllocation.enabled", Kind.FLAG, False)
 MIN_EXECUTORS = _add("spark.dynamicAllocation.minExecutors", Kind.INTEGER, 0, 0, _INT_MAX)

@@ -8,7 +8,12 @@ TASKS = 400
 def events(tasks=TASKS):
     stage = {"Stage ID": 0, "Submission Time": 2000, "Completion Time": 9000}
     yield {"Event": "SparkListenerLogStart", "Spark Version": "3.5.1"}
-    yield {"Event": "SparkListenerApplicationStart", "App Name": "café", "App ID": "application_1_0001", "Timestamp": 1000}
+    yield {
+        "Event": "SparkListenerApplicationStart",
+        "App Name": "café",
+        "App ID": "application_1_0001",
+        "Timestamp": 1000,
+    }
     yield {"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": {"spark.executor.memory": "2g"}}
     yield {"Event": "com.example.SomethingNew", "Task Info": [1, 2]}
     for index in range(tasks):

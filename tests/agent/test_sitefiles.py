@@ -72,7 +72,11 @@ def test_an_include_is_followed_and_an_external_entity_is_not(agent, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "not readable XML"), (b"<html/>", "not a Hadoop site file"), (site_xml({"a": "${b}", "b": "${a}"}), "expand")],
+    [
+        (b"", "not readable XML"),
+        (b"<html/>", "not a Hadoop site file"),
+        (site_xml({"a": "${b}", "b": "${a}"}), "expand"),
+    ],
 )
 def test_a_bad_site_file_is_named(agent, tmp_path, content, cause):
     (tmp_path / "yarn-site.xml").write_bytes(content)
@@ -80,7 +84,9 @@ def test_a_bad_site_file_is_named(agent, tmp_path, content, cause):
 
 
 def test_every_folder_of_the_corpus_reads(shared, agent):
-    found = {folder.name: agent("conf", folder, "--json").json["settings"] for folder in (shared / "corpus/conf").iterdir()}
+    found = {
+        folder.name: agent("conf", folder, "--json").json["settings"] for folder in (shared / "corpus/conf").iterdir()
+    }
     assert found["dataproc"]["mapreduce.task.io.sort.mb"] == {"value": "256", "source": "mapred-site.xml"}
     assert found["hdp-sandbox"]["yarn.nodemanager.resource.memory-mb"]["value"] == "11264"
     assert found["ambari-stack-definition"]["mapreduce.task.io.sort.mb"]["value"] == "358"

@@ -46,7 +46,13 @@ def test_the_corpus_matches_its_readme(shared, name):
     assert found.seconds == seconds if seconds else found.status == "incomplete"
     assert stages in (len(found.stages), None)
     hosts = {executor.host for executor in found.executors}
-    assert [len(found.tasks), found.task_count, len(found.executors), len(hosts), found.settings.get(s.EXECUTOR_MB)] == counts
+    assert [
+        len(found.tasks),
+        found.task_count,
+        len(found.executors),
+        len(hosts),
+        found.settings.get(s.EXECUTOR_MB),
+    ] == counts
 
 
 def test_a_plain_log(read):

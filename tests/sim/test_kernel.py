@@ -82,6 +82,15 @@ def test_a_task_follows_its_block():
     assert outcome.seconds[0, 0] == about(200)
 
 
+def test_a_spark_task_waits_for_its_node_and_then_runs_anywhere():
+    load = application(2, 10, reusable=1, least=1, most=1)
+    load.tasks["near"][:, 0], load.stages["patience"] = (1, 0), 6
+    outcome = run([Node("a", 1), Node("full", 1, yarn_memory_mb=1)], [load])
+    assert list(outcome.tasks["started"]) == [about(10), about(0)]
+    load.tasks["near"][:, 0] = 1
+    assert run([Node("a", 1), Node("full", 1, yarn_memory_mb=1)], [load]).seconds[0, 0] == about(6 + 20)
+
+
 @pytest.mark.parametrize(("uplinks", "seconds"), [({}, 10), ({"/one": 8}, 100)])
 def test_a_remote_read_is_bound_by_the_slower_of_link_and_uplink(uplinks, seconds):
     load = application(1, 0)
@@ -193,11 +202,12 @@ def crowded(seed):
     for _ in range(rng.integers(1, 4)):
         count = int(rng.integers(1, 40))
         executors = {"reusable": 1, "slots": int(rng.integers(1, 4)), "least": 1, "most": int(rng.integers(1, 5))}
-        loads.append(application(count, 0, 1024 * int(rng.integers(1, 4)), 1.0, **(executors if rng.random() < 0.4 else {})))
+        loads.append(
+            application(count, 0, 1024 * int(rng.integers(1, 4)), 1.0, **(executors if rng.random() < 0.4 else {}))
+        )
         loads[-1].work[:, :, t.CPU] = rng.uniform(0.1, 20, (count, t.PHASES))
         loads[-1].stages["variation"], loads[-1].stages["speculates"] = 0.2, rng.random() < 0.5
-        if not loads[-1].pools["reusable"][0]:
-            loads[-1].tasks["near"][:, 0] = rng.integers(0, len(nodes), count)
+        loads[-1].tasks["near"][:, 0], loads[-1].stages["patience"] = rng.integers(0, len(nodes), count), 3
     scheduler = Scheduler(counts_vcores=bool(rng.integers(2)), queues=queues)
     return nodes, loads, scheduler, list(rng.choice(["p.a", "p.b", "c"], len(loads)))
 

@@ -59,7 +59,12 @@ def test_a_duration_needs_a_unit_and_a_sane_size(text):
 
 @pytest.mark.parametrize(
     ("changes", "request_mb", "heap_mb"),
-    [({}, 1024, 820), ({s.MAP_MB: 2048}, 2048, 1639), ({s.MAP_HEAP: 2000}, 2500, 2000), ({s.CHILD_HEAP: 200}, 250, 200)],
+    [
+        ({}, 1024, 820),
+        ({s.MAP_MB: 2048}, 2048, 1639),
+        ({s.MAP_HEAP: 2000}, 2500, 2000),
+        ({s.CHILD_HEAP: 200}, 250, 200),
+    ],
 )
 def test_container_and_heap_derive_from_each_other(changes, request_mb, heap_mb):
     assert map_container(s.DEFAULTS | changes) == Container("map", request_mb, heap_mb)

@@ -9,7 +9,9 @@ from troika_sim import settings as s
 
 @pytest.fixture
 def recommend(troika):
-    return lambda run, *more: troika("recommend", run.folder, "--cluster", run.root / "cluster.toml", *more, "--json").json
+    return lambda run, *more: (
+        troika("recommend", run.folder, "--cluster", run.root / "cluster.toml", *more, "--json").json
+    )
 
 
 def test_terasort_gains_and_its_reducers_change_only_when_allowed(recommend, recorded):

@@ -20,7 +20,7 @@ def space(permits=lambda _: True):
     return Space(tuple(ladder(key, 0, range(9), lambda value, key=key: {key: value}) for key in KEYS), permits)
 
 
-def bowl(centre, weights=(1,) * len(KEYS)):
+def bowl(centre, weights=(1, 1, 1, 1, 1)):
     def evaluate(candidates):
         offsets = np.array([[own.get(key, 0) for key in KEYS] for own in candidates]).reshape(-1, len(KEYS)) - centre
         return list(0.02 * offsets**2 @ weights + 0.01 * weights[1] * offsets[:, 0] * offsets[:, 1])
@@ -73,8 +73,8 @@ def test_a_pair_straddles_its_centre_within_bounds_and_its_step_goes_downhill(ce
 
 def confirmed_share(true_gain, noise, earlier_attempts=0):
     rng = np.random.default_rng(0)
-    runs = np.exp(rng.normal(0, noise, (2000, 5)))
-    judged = [confirm.judge(own[:2] * true_gain, own[2:4], own[4:] * true_gain, (), earlier_attempts) for own in runs]
+    runs = (np.exp(rng.normal(0, noise, (2000, 5))) * [true_gain, true_gain, 1, 1, true_gain]).tolist()
+    judged = [confirm.judge(own[:2], own[2:4], own[4:], (), earlier_attempts) for own in runs]
     return np.mean([gain.proven for gain in judged]), np.mean([gain.low < true_gain < gain.high for gain in judged])
 
 

@@ -45,7 +45,9 @@ def test_a_gain_is_confirmed_within_the_budget(known, max_runs):
 
 
 def test_the_runs_that_chose_a_winner_never_prove_it(known):
-    _, verdict = tuned(known, fate=lambda trial: {"seconds": 100 + trial.id % 3} if trial.role == "confirm winner" else {})
+    _, verdict = tuned(
+        known, fate=lambda trial: {"seconds": 100 + trial.id % 3} if trial.role == "confirm winner" else {}
+    )
     assert verdict.changes == {}
     assert verdict.summary.startswith("No proven gain")
 

@@ -117,6 +117,7 @@ class _Log:
                 succeeded=succeeded,
                 executor=self.names.setdefault(info.executor_id, info.executor_id),
                 marks=(fetched.fetch_wait_time / 1000,) if fetched.fetch_wait_time else (),
+                preferred=(info.host,) if info.locality == "NODE_LOCAL" and metrics.input_metrics.bytes_read else (),
                 cpu_seconds=(metrics.executor_cpu_time + metrics.executor_deserialize_cpu_time) / 1e9,
                 input_bytes=metrics.input_metrics.bytes_read,
                 input_records=metrics.input_metrics.records_read,

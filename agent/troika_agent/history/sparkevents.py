@@ -116,6 +116,7 @@ class TaskInfo(Core, frozen=True):
     executor_id: str
     host: str
     partition_id: int = -1
+    locality: str = ""
 
 
 class Moved(Core, frozen=True):

@@ -44,12 +44,11 @@ def site(cluster: Cluster, used_queues: Iterable[Queue]) -> tuple[Site, dict[str
         "release_seconds": _RELEASE_SECONDS,
         "poll_seconds": _POLL_SECONDS,
     }
-    racks = {rack: index for index, rack in enumerate(dict.fromkeys(node.rack for node in cluster.nodes))}
     nodes = (
         {
             "memory_mb": node.yarn_memory_mb,
             "vcores": node.yarn_vcores,
-            "rack": racks[node.rack],
+            "rack": cluster.racks[node.rack],
             "cores": node.cores,
             "speed": node.speed,
             "read_bytes_s": node.disk_read_mb_s * MB,

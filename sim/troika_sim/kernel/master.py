@@ -1,6 +1,5 @@
 """An application's master: it readies stages, asks for containers and fills their slots."""
 
-
 from troika_sim.kernel import actors as a
 from troika_sim.kernel import task as attempt
 from troika_sim.kernel import yarn
@@ -10,6 +9,7 @@ from troika_sim.kernel.tables import NONE, Table, World
 BLOCKED, GATED, LEADING, READY, DONE = range(5)
 _REGISTRATION_SECONDS = 30.0  # spark.scheduler.maxRegisteredResourcesWaitingTime
 _COPY_INTERVAL_SECONDS = 15.0  # mapreduce.job.speculative.retry-after-speculate
+_REPORT_SECONDS = 6.0  # A hundredth of mapreduce.task.timeout.
 _FIRST_BEAT_SECONDS = 0.15
 
 
@@ -66,23 +66,42 @@ def _offer_slot(world: World, number: int) -> None:
 
 
 @inner
-def _fill(world: World, pool: Table) -> None:
-    """Deals waiting tasks round the containers with a free slot, earliest stage first."""
-    number = pool.stage
-    while pool.pending and pool.first_free != NONE:
+def _task_for(world: World, pool: Table, node: int) -> int:
+    """Of the earliest stage that has one for this node, by Spark's delay scheduling. NONE if all would rather wait."""
+    while world.stages[pool.stage].state == DONE:
+        pool.stage += 1
+    number, unseen, now = pool.stage, pool.pending, world.shares.now[0]
+    while unseen:
         stage = world.stages[number]
-        if stage.state != READY or stage.taken == stage.count:
-            pool.stage += number == pool.stage and stage.state == DONE
-            number += 1
-            continue
-        index, task = pool.first_free, yarn.next_in_order(world, stage)
+        if stage.state == READY and stage.taken < stage.count:
+            near, anyone = yarn.first_untaken(world, stage.pool, node), yarn.next_in_order(world, stage)
+            if near != NONE and world.tasks[near].stage == number:
+                stage.last_near = now
+                return near
+            if world.tasks[anyone].near[0] == NONE or now >= max(stage.ready, stage.last_near) + stage.patience:
+                return anyone
+            unseen -= stage.count - stage.taken
+        number += 1
+    return NONE
+
+
+@inner
+def _fill(world: World, pool: Table) -> None:
+    """Deals waiting tasks round the containers with a free slot."""
+    first_passed = NONE
+    while pool.pending and pool.first_free != NONE and pool.first_free != first_passed:
+        index = pool.first_free
         container = world.containers[index]
-        pool.first_free = container.next
-        container.free -= 1
+        pool.first_free, task = container.next, _task_for(world, pool, container.node)
+        container.free -= task != NONE
         if container.free:
             _offer_slot(world, index)
+        if task == NONE:
+            first_passed = index if first_passed == NONE else first_passed
+            a.wake_master(world, pool.application)
+            continue
         world.tasks[task].taken = 1
-        stage.taken += 1
+        world.stages[world.tasks[task].stage].taken += 1
         pool.pending -= 1
         pool.running += 1
         attempt.begin(world, task, index)
@@ -164,7 +183,6 @@ def task_done(world: World, index: int) -> None:
         a.after(world, world.rules[0].release_seconds, a.RELEASE, world.actors[loser].container)
     task.done, task.node = 1, container.node
     stage.done += 1
-    stage.task_seconds += now - task.started
     _publish(world, task.stage, container.node, task.output_bytes)
     if pool.reusable:
         pool.running -= 1
@@ -195,19 +213,24 @@ def _ramped(world: World, pool: Table) -> int:
 
 @inner
 def _speculate(world: World, pool: Table) -> bool:
-    """Picks the task that a fresh copy would most outrun. True while that is worth looking at again."""
+    """Picks the task that will end last. True while that is worth looking at again.
+
+    In recorded runs a copy is started for a task that has reported progress, even where it could never win.
+    """
     stage, application, now = world.stages[pool.stage], world.applications[pool.application], world.shares.now[0]
     if not (stage.speculates and 0 < stage.done < stage.count and world.rules[0].copies_left):
         return False
+    if pool.straggler != NONE and world.tasks[pool.straggler].done:
+        pool.straggler = NONE
     if pool.pending or pool.straggler != NONE or now < application.next_copy:
         return True
-    latest = now + stage.task_seconds / stage.done
+    latest = now
     for number in range(stage.first, stage.first + stage.count):
         task = world.tasks[number]
-        if not task.done and not task.copied and task.actor != NONE:
-            share_done = attempt.progress(world, task.actor)
-            if share_done > 0.05 and task.started + (now - task.started) / share_done > latest:
-                latest, pool.straggler = task.started + (now - task.started) / share_done, number
+        if not task.done and not task.copied and task.actor != NONE and now > task.begun + _REPORT_SECONDS:
+            end = task.started + (now - task.started) / max(1e-4, attempt.progress(world, task.actor))
+            if end > latest:
+                latest, pool.straggler = end, number
     if pool.straggler != NONE:
         world.tasks[pool.straggler].copied = 1
         world.rules[0].copies_left -= 1
@@ -254,6 +277,7 @@ def master_beat(world: World, index: int) -> None:
         pool, again = world.pools[number], False
         pool.asked = pool.decided - pool.granted
         if pool.reusable:
+            _fill(world, pool)
             if pool.least < pool.most:
                 _resize(world, pool)
                 again = pool.held > 0

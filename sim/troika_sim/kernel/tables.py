@@ -49,10 +49,11 @@ POOL = _row(
 )
 STAGE = _row(
     # `source` is the stage that it fetches from while that one still runs. `needs_up` containers must have started.
+    # A reusable pool's task leaves its nodes once the stage has started none near for `patience` seconds.
     "application pool first count source needs_up speculates first_edge edges",
-    "lead_cpu lead_wait warm_cpu variation",
+    "lead_cpu lead_wait warm_cpu variation patience",
     "waiting state cursor taken done milestone epoch parked heaviest",
-    "unblocked ready ended due_bytes held_bytes task_seconds",
+    "unblocked ready last_near ended due_bytes held_bytes",
 )
 EDGE = _row("parent child after feeds", "")
 """The child may start once `after` tasks of the parent are done; with NONE, once the whole parent is."""
@@ -61,7 +62,7 @@ TASK = _row(
     "stage pinned_node",
     "pinned_start near_share output_bytes",
     "taken done copied node actor twin",
-    "started",
+    "started begun",
     ("near", np.int64, 3),
     ("ends", np.float64, PHASES),
 )
@@ -117,5 +118,5 @@ class World(NamedTuple):
     held: Table
     """By stage and node: the bytes that are ready there for the stage to fetch."""
     lists: Table
-    """The heads of each single-use pool's lists of tasks by node and by rack, then the tasks' links."""
+    """The heads of each pool's lists of tasks by node and by rack, then the tasks' links."""
     shares: Shares

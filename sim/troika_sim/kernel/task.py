@@ -79,8 +79,9 @@ def run_phase(world: World, index: int, extra_cpu: float) -> None:
     a.need(world, index, a.ON_DISK, number * a.PER_NODE + a.DISK, part * disk_seconds)
     a.need(world, index, a.ON_LINK_OUT, number * a.PER_NODE + a.LINK_OUT, part * work[t.REPLICATE])
     scale = part * _luck(world, actor.subject, task.twin == index)
-    actor.cpu = scale * work[t.CPU] + extra_cpu
-    a.compute(world, index, number, actor.cpu, scale * work[t.SIDE_CPU], scale * work[t.WAIT])
+    cpu = scale * work[t.CPU] + extra_cpu
+    actor.cpu = cpu / node.speed
+    a.compute(world, index, number, cpu, scale * work[t.SIDE_CPU], scale * work[t.WAIT])
 
 
 @inner
@@ -90,7 +91,7 @@ def begin(world: World, number: int, container: int) -> None:
     actor = world.actors[index]
     actor.container, actor.phase, actor.fetched, actor.fetched_here = container, 0, 0.0, 0.0
     if task.actor == NONE:
-        task.actor, task.node = index, home.node
+        task.actor, task.node, task.begun = index, home.node, world.shares.now[0]
         task.started = world.shares.now[0] if pool.reusable else home.launched
     else:
         task.twin = index

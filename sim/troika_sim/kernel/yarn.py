@@ -1,6 +1,5 @@
 """The ResourceManager: at a node's heartbeat, queues take turns and grant what fits."""
 
-
 from troika_sim.kernel import actors as a
 from troika_sim.kernel.jit import inner, whole
 from troika_sim.kernel.tables import NONE, Table, World
@@ -93,7 +92,7 @@ def list_links(world: World) -> int:
 
 
 @inner
-def _first_untaken(world: World, pool: int, place: int) -> int:
+def first_untaken(world: World, pool: int, place: int) -> int:
     head = list_head(world, pool, place)
     while world.lists[head] != NONE and world.tasks[world.lists[head] // 6].taken:
         world.lists[head] = world.lists[list_links(world) + world.lists[head]]
@@ -113,17 +112,18 @@ def _choose(world: World, index: int, node: int) -> tuple[int, int]:
     rules, pool, nodes = world.rules[0], world.pools[index], len(world.nodes)
     if pool.reusable:
         return _ANYWHERE, NONE
-    if pool.pending == 0:
-        return _ANYWHERE, pool.straggler
-    anyone = next_in_order(world, world.stages[pool.stage])
-    if world.tasks[anyone].near[0] == NONE:
+    anyone = next_in_order(world, world.stages[pool.stage]) if pool.pending else pool.straggler
+    near = world.tasks[anyone].near
+    if near[0] == NONE:
         return _ANYWHERE, anyone
     pool.missed += 1
-    task = _first_untaken(world, index, node)
+    task = anyone if node == near[0] or node == near[1] or node == near[2] else NONE
+    if pool.pending:
+        task = first_untaken(world, index, node)
     if task != NONE:
         pool.missed = 0
         return _NEAR, task
-    task = _first_untaken(world, index, nodes + world.nodes[node].rack)
+    task = first_untaken(world, index, nodes + world.nodes[node].rack)
     if task != NONE:
         if pool.missed <= min(nodes, rules.node_delay):
             return _PASSED, NONE

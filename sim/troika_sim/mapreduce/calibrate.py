@@ -7,6 +7,7 @@ import numpy as np
 
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster, Node, Scheduler
+from troika_sim.contention import service_seconds
 from troika_sim.errors import InputError
 from troika_sim.fitting import Floats, fit
 from troika_sim.kernel import build
@@ -48,16 +49,19 @@ class Replay:
     weights: Floats
 
     def simulated(self, costs: Floats) -> Floats:
-        side = c.side_share(costs)
-        self.load.pools["start_cpu"] = costs[c.JVM_START] * (1 - side)
-        self.load.pools["start_side_cpu"] = costs[c.JVM_START] * side
-        self.load.work[self.rows] = c.phases(self.quantities, costs)
+        """Each task gets the CPU that it counted, so that its time speaks of what no counter shows."""
+        side, quantities = c.side_share(costs), self.quantities.copy()
+        luck = np.nan_to_num(self.counted / c.counted_seconds(quantities, costs), nan=1.0)
+        quantities[:, :, : c.COUNTED] *= luck[:, None, None]
+        self.load.pools["start_cpu"][:2] = costs[c.JVM_START] * (1 - side)
+        self.load.pools["start_side_cpu"][:2] = costs[c.JVM_START] * side
+        self.load.work[self.rows] = c.phases(quantities, costs)
         tasks = simulate(self.site, self.load).tasks
         return (tasks["ends"] - tasks["pinned_start"][:, None])[self.rows]
 
     def residuals(self, costs: Floats) -> Floats:
         counted = np.log((c.counted_seconds(self.quantities, costs) + 0.2) / (self.counted + 0.2)) / 0.06
-        timed = np.log((self.simulated(costs) + 2) / (self.durations + 2)) / 0.06
+        timed = np.log((self.simulated(costs) + 2) / (self.durations + 2)) / 0.035
         return np.nan_to_num(np.column_stack([counted, timed]) * self.weights[:, None]).ravel()
 
 
@@ -104,12 +108,28 @@ def replay(application: Application, data: Volumes, cluster: Cluster, most_tasks
         tasks,
         np.concatenate([quantities[own_maps], reducing]),
         build.site(stage, [])[0],
-        load,
-        rows if stand_ins else slice(None),
+        build.joined([load, *_lost_attempts(application, hosts, stage)], ()),
+        rows if stand_ins else slice(len(rows)),
         np.array([task.cpu_seconds or np.nan for task in tasks]),
         np.array([_phase_ends(task) for task in tasks]) - np.array([[task.start] for task in tasks]),
         np.array([min(1.0, _INDEPENDENT_TASKS / counts[task.stage]) ** 0.5 for task in tasks]),
     )
+
+
+def _lost_attempts(application: Application, hosts: dict[str, int], stage: Cluster) -> list[Workload]:
+    """Killed and failed attempts have no counters, but took their share of the cores while they lasted."""
+    lost = [task for task in application.tasks if not task.succeeded and task.host in hosts]
+    if not lost:
+        return []
+    kinds, cores = {task.stage for task in lost}, {host: stage.nodes[index].cores for host, index in hosts.items()}
+    rivals = [task for task in application.tasks if task.succeeded and task.stage in kinds and task.host in hosts]
+    pool = {"memory_mb": 1024, "stage": 1}
+    load = build.application({"beat": 1}, [pool], [{}, {"count": len(lost)}], [(0, 1, NONE, 0)])
+    load.tasks["pinned_node"] = [hosts[task.host] for task in lost]
+    load.tasks["pinned_start"] = [task.start + _HEAD_START for task in lost]
+    speeds = [stage.nodes[hosts[task.host]].speed for task in lost]
+    load.work[:, 0, t.CPU] = service_seconds(lost + rivals, cores)[: len(lost)] * speeds
+    return [load]
 
 
 def _node(cluster: Cluster, host: str) -> Node:

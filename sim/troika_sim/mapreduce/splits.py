@@ -46,14 +46,16 @@ def cut(size: float, split: float) -> Floats:
 
 
 def scaled(files: Sequence[InputFile], scale: float) -> list[InputFile]:
-    """Many files that fit a block each grow in number. Others grow in size."""
+    """Several files grow in number, and many shrink in number too. Sizes make up the rest."""
     if scale == 1:
         return list(files)
-    if len(files) >= _MANY_FILES and all(file.size_bytes <= file.block_bytes * _SLOP for file in files):
-        count = max(1, round(len(files) * scale))
+    count = len(files)
+    if count >= _MANY_FILES or (count > 1 and scale > 1):
+        count = max(1, int(count * scale + 0.1))
         refuse_too_many(count)
-        return [files[index * len(files) // count] for index in range(count)]
-    return [InputFile(round(f.size_bytes * scale), f.block_bytes, f.block_hosts, f.splittable) for f in files]
+    chosen = [files[index % len(files) if scale > 1 else index * len(files) // count] for index in range(count)]
+    growth = scale * sum(file.size_bytes for file in files) / max(1, sum(file.size_bytes for file in chosen))
+    return [replace(file, size_bytes=round(file.size_bytes * growth)) for file in chosen]
 
 
 def _block_nodes(files: Sequence[InputFile], cluster: Cluster, grown: bool, copies: int) -> list[NDArray[np.int64]]:

@@ -12,15 +12,15 @@ RESERVED_MB = 300
 _BYPASS_PARTITIONS = 200  # Up to this many, a map task keeps a file open for each.
 
 PRIORS = [
-    Prior(0.015, 0.5, True),
-    Prior(250e-9, 0.6, True),
-    Prior(0.0005, 0.7, True),
+    Prior(0.025, 0.5, True),
+    Prior(300e-9, 0.6, True),
+    Prior(0.001, 0.7, True),
     Prior(0.0002, 0.8, True),
     Prior(25e-9, 0.8, True),
-    Prior(5e-9, 0.6, True),
-    Prior(1.2, 0.25, True),
-    Prior(0.6, 0.4, True),
-    Prior(2.6, 0.25, True),
+    Prior(3.5e-9, 0.6, True),
+    Prior(1.35, 0.25, True),
+    Prior(1.0, 0.4, True),
+    Prior(2.7, 0.25, True),
     Prior(0.25, 0.5),
 ]
 TASK, WRITTEN_RECORD, PARTITION_FILE, BLOCK, COMPARISON, SPILLED_BYTE = range(6)

@@ -149,6 +149,8 @@ class SparkModel:
         stages.append({"lead_wait": plan.closing_seconds})
         master = {"master_mb": master_mb, "beat": BEAT_SECONDS, "linger": _LINGER_SECONDS}
         load = build.application(master, [pool], stages, edges)
+        # It waits once for the node, and once more for the rack.
+        load.stages["patience"] = settings[s.LOCALITY_WAIT] * min(2, len(cluster.racks))
         self._fill(load, plan, shapes, settings, fitting, len(cluster.nodes))
         return load
 
@@ -185,6 +187,8 @@ class SparkModel:
             work[:, 1, t.WRITE] = written_bytes + step.output_bytes * amounts * copies + units[:, c.SPILLED_BYTE] / 4
             work[:, 1, t.REPLICATE] = step.output_bytes * amounts * (copies - 1)
             load.tasks["output_bytes"][first : first + count] = written_bytes
+            if step.scan and step.is_local:
+                load.tasks["near"][first : first + count] = partitions.scan_nodes(step.scan, count, nodes, copies)
             first += count
         load.work[:, :, [t.READ, t.WRITE]] *= _PAGE_CACHE_MISSES
 

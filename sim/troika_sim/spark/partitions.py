@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from troika_sim import settings as s
 from troika_sim.fitting import Floats
+from troika_sim.kernel.tables import NONE
 from troika_sim.model import refuse_too_many
 from troika_sim.settings import Settings
 from troika_sim.values import MB
@@ -49,6 +51,14 @@ def scan_shares(scan: Scan, settings: Settings, executors: int, scale: float) ->
     together = int((target + open_bytes) // (rest + open_bytes)) if rest else 1
     packed = np.bincount(np.arange(files if rest else 0) // max(1, together)) * rows[-1]
     return np.append(np.tile(rows[:-1], files), packed) / files
+
+
+def scan_nodes(scan: Scan, tasks: int, nodes: int, copies: int) -> NDArray[np.int64]:
+    """Up to three nodes that hold each task's input. A log does not say, so files are taken to be spread evenly."""
+    files = np.arange(tasks) * scan.files // tasks
+    holders = copies * math.ceil(scan.files / tasks)
+    near = (files[:, None] + np.arange(3)) % nodes
+    return np.where((np.arange(3) < holders) & (min(3, holders) < nodes), near, NONE)
 
 
 def shuffle_tasks(size_bytes: float, settings: Settings, executors: int) -> int:

@@ -55,6 +55,8 @@ class Step:
     """The step that fills the cache that this one reads."""
     repeats: bool
     """An earlier step ran the same operators, so the JVM has compiled them."""
+    is_local: bool
+    """Its files lie on the workers, and not in an object store."""
 
 
 @dataclass(frozen=True)
@@ -174,8 +176,9 @@ def _measured(stage: Stage, tasks: list[Task]) -> Step:
     sizes = columns[:, 0] if counts_rows else columns[:, 1] + columns[:, 2]
     shares = sizes / sizes.sum() if counts_rows or sizes.sum() > MB else np.full(len(tasks), 1 / len(tasks))
     keys = _keys(columns[:, 0], written_records) if counts_rows and stage.aggregates else 0.0
+    is_local = any(task.preferred for task in tasks)
     volumes = (records * counts_rows, input_bytes, fetched, written_records, written_bytes, output_bytes)
-    return Step((), tasks, (), (), 0.0, Sizing.FIXED, None, shares, *volumes, keys, None, False)
+    return Step((), tasks, (), (), 0.0, Sizing.FIXED, None, shares, *volumes, keys, None, False, is_local)
 
 
 def _keys(records: Floats, written: float) -> float:

@@ -18,7 +18,8 @@ def tune(
         typer.Option("--config", metavar="FILE", help="Default: ./troika.toml, then /etc/troika/troika.toml."),
     ] = None,
     max_runs: Annotated[
-        int | None, typer.Option(min=LEAST_RUNS, max=MOST_RUNS, help="Real runs at most. Default: the job's max_runs, or 12.")
+        int | None,
+        typer.Option(min=LEAST_RUNS, max=MOST_RUNS, help="Real runs at most. Default: the job's max_runs, or 12."),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its worst-case cost, and run nothing.")
