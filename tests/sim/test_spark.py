@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from troika_sim import settings as s
 from troika_sim.predict import learn
-from troika_sim.spark.partitions import Scan, scan_shares, shuffle_tasks
+from troika_sim.spark.partitions import Scan, scan_shares, shuffle_shares
 from troika_sim.values import MB
 
 
@@ -26,7 +26,8 @@ def test_small_parquet_splits_leave_most_tasks_empty():
     [(100, {s.ADAPTIVE: False}, 200), (0.5, {}, 1), (100, {}, 4), (640, {}, 10), (64_000, {}, 200)],
 )
 def test_adaptive_execution_joins_small_partitions(size_mb, changes, tasks):
-    assert shuffle_tasks(size_mb * MB, s.DEFAULTS | changes, 4) == tasks
+    shares = shuffle_shares(size_mb * MB, s.DEFAULTS | changes, 4)
+    assert (len(shares), shares.sum()) == (tasks, pytest.approx(1))
 
 
 def test_one_run_gives_about_the_task_counts_of_all_others(recorded):

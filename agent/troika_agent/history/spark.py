@@ -167,7 +167,10 @@ class _Log:
         return "failed" if failed else "succeeded"
 
     def settings(self, properties: dict[str, str]) -> dict[str, Any]:
-        settings = dict(s.catalogued({key: value for key, value in properties.items() if key.startswith("spark.")}))
+        texts = {key: value for key, value in properties.items() if key.startswith("spark.")}
+        if copies := self.environment.hadoop_properties.get(s.REPLICATION):
+            texts[s.REPLICATION] = copies
+        settings = dict(s.catalogued(texts))
         # Adaptive execution is on by default from Spark 3.2.
         if re.match(r"[12]\.|3\.[01]\.", self.version):
             settings.setdefault(s.ADAPTIVE, False)

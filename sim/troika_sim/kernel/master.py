@@ -108,6 +108,16 @@ def _fill(world: World, pool: Table) -> None:
 
 
 @inner
+def _shuffle_offers(world: World, pool: Table, stage: int) -> None:
+    """Spark offers its executors in random order, so a small stage may or may not meet one that is warm."""
+    turns = int(a.draw(world.rules[0].seed, whole(1), stage) * pool.up) if pool.first_free != NONE else 0
+    for _ in range(turns):
+        first = pool.first_free
+        pool.first_free = world.containers[first].next
+        _offer_slot(world, first)
+
+
+@inner
 def stage_ready(world: World, number: int) -> None:
     stage, now = world.stages[number], world.shares.now[0]
     stage.state, stage.ready = READY, now
@@ -119,6 +129,7 @@ def stage_ready(world: World, number: int) -> None:
     elif world.tasks[stage.first].pinned_node == NONE:
         world.pools[stage.pool].pending += stage.count
         if world.pools[stage.pool].reusable:
+            _shuffle_offers(world, world.pools[stage.pool], number)
             _fill(world, world.pools[stage.pool])
 
 

@@ -15,8 +15,8 @@ def _cost(median: float, spread: float, follows_machine: bool = True) -> int:
 
 
 # Seconds that CPU_MILLISECONDS counts. What the job's own code decides has a wide spread.
-TASK = _cost(0.3, 0.25)
-BUFFER_MB = _cost(0.0003, 0.5)
+TASK = _cost(0.38, 0.25)
+BUFFER_MB = _cost(0.00045, 0.5)
 MAP_TASK = _cost(0.01, 2.0)
 MAP_BYTE = _cost(4 * _NS, 1.5)
 MAP_RECORD = _cost(300 * _NS, 1.2)
@@ -24,14 +24,14 @@ COMPARISON = _cost(60 * _NS, 0.4)
 CACHE_MISS = _cost(60 * _NS, 1.1)
 COMBINE_RECORD = _cost(70 * _NS, 1.2)
 WRITE_BYTE = _cost(1.5 * _NS, 0.4)
-WRITE_RECORD = _cost(200 * _NS, 0.4)
+WRITE_RECORD = _cost(300 * _NS, 0.4)
 SPILL_FILE = _cost(0.004, 0.7)
-REREAD_BYTE = _cost(1.2 * _NS, 0.4)
+REREAD_BYTE = _cost(1.7 * _NS, 0.4)
 MERGE_COMPARISON = _cost(50 * _NS, 0.5)
 FAST_CODEC_BYTE = _cost(1.6 * _NS, 0.4)
-SLOW_CODEC_BYTE = _cost(42 * _NS, 0.4)
-FETCH_BYTE = _cost(1.1 * _NS, 0.5)
-SEGMENT = _cost(0.004, 0.5)
+SLOW_CODEC_BYTE = _cost(38 * _NS, 0.45)
+FETCH_BYTE = _cost(0.8 * _NS, 0.5)
+SEGMENT = _cost(0.0022, 0.5)
 REDUCE_TASK = _cost(0.01, 2.0)
 REDUCE_RECORD = _cost(300 * _NS, 1.2)
 OUTPUT_BYTE = _cost(5 * _NS, 0.8)
@@ -50,6 +50,8 @@ JVM_START = _cost(1.8, 0.15)
 SIDE_SHARE = _cost(0.08, 0.7, False)
 DISK_SHARE = _cost(0.4, 1.0, False)
 WIRE = _cost(1.05, 0.1, False)
+# The share of a node's cores that daemons, the master and other guests take from under a task.
+STOLEN = _cost(0.03, 1.0, False)
 
 BACKGROUND = t.PHASES
 """A fourth row of quantities: a spill or merge thread's work during the first phase."""
@@ -72,6 +74,7 @@ def phases(quantities: Floats, costs: Floats) -> Floats:
     weights = np.zeros((COLUMNS, t.NEEDS))
     weights[:COUNTED, t.CPU] = costs[:COUNTED] * (1 - side)
     weights[:COUNTED, t.SIDE_CPU] = costs[:COUNTED] * side
+    weights[:COUNTED] *= 1 + costs[STOLEN]
     weights[COUNTED:ON_CPU, t.SIDE_CPU] = costs[COUNTED:ON_CPU]
     weights[ON_CPU:LINEAR, t.WAIT] = costs[ON_CPU:LINEAR]
     weights[READ, t.READ] = weights[WRITE, t.WRITE] = costs[DISK_SHARE]

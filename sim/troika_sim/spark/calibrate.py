@@ -169,16 +169,16 @@ def calibrate(applications: Sequence[Application], cluster: Cluster) -> SparkMod
         {key: float(np.median(seconds)) for key, seconds in leads.items()},
         costs,
         start_seconds=start(costs)[0],
-        variation=_variation(plans),
+        variation=_variation(plans, cluster),
     )
 
 
-def _variation(plans: list[Plan]) -> float:
-    """How much the later tasks of a large stage differ, for their share of its data."""
+def _variation(plans: list[Plan], cluster: Cluster) -> float:
+    """How much the later tasks of a large stage differ, for their share of its data and a second of work."""
     deviations = []
     for step in (step for plan in plans for step in plan.steps if len(step.tasks) > 8):
-        spent = np.array([task.end - task.start for task in step.tasks])
-        later = (_first_wave(step.tasks)[1] == 0) & (spent > 0.2) & (step.shares > 0.5 / len(spent))
+        spent = service_seconds(step.tasks, {task.host: _node(cluster, task.host)[0] for task in step.tasks})
+        later = (_first_wave(step.tasks)[1] == 0) & (spent > 0.1) & (step.shares > 0.5 / len(spent))
         if later.sum() > 4:
-            deviations.append(np.log(spent[later] / step.shares[later]).std())
-    return float(np.clip(np.median(deviations), 0.03, 0.4)) if deviations else 0.05
+            deviations.append(np.log(spent[later] / step.shares[later]).std() * np.median(spent[later]) ** 0.5)
+    return float(np.median(deviations)) if deviations else 0.05

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster
 from troika_sim.fitting import Floats
@@ -15,6 +17,7 @@ from troika_sim.settings import Settings
 from troika_sim.sizing import executor_container, granted_mb, misfit, spark_master_container
 from troika_sim.spark import costs as c
 from troika_sim.spark import partitions
+from troika_sim.spark.joins import broadcast_rank, replanned
 from troika_sim.spark.plan import Plan, Sizing, Step, groups_made, initial_executors, needed_to_start
 
 BEAT_SECONDS = 0.5
@@ -23,6 +26,8 @@ _START, _REGISTERED, _FIRST_STEP = range(3)
 _LINGER_SECONDS = 2.3  # The master's own start, before the application's, and both ends' cleaning up.
 _LEAST_HEAP_MB = 450
 _PAGE_CACHE_MISSES = 0.4
+_SORTED_ROW_BYTES = 64
+_LEAST_VARIATION, _MOST_VARIATION = 0.01, 0.3
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,6 @@ def consumers(plan: Plan, settings: Settings, counts: list[int]) -> list[int]:
     return out
 
 
-def broadcast_rank(plan: Plan, settings: Settings) -> int:
-    """How many of the tables are small enough to broadcast."""
-    return sum(table <= settings[s.BROADCAST_BYTES] for table in plan.tables_bytes)
-
-
 @dataclass(frozen=True)
 class SparkModel:
     plans: list[Plan]
@@ -73,6 +73,7 @@ class SparkModel:
     costs: Floats
     start_seconds: float
     variation: float
+    """Of a task that computes for a second. Longer tasks average their luck."""
     queue_setting: str = s.SPARK_QUEUE
 
     def failure(self, settings: Settings, cluster: Cluster, scale: float) -> str | None:
@@ -106,15 +107,18 @@ class SparkModel:
         for step in plan.steps:
             sent = sum(plan.steps[parent].written_records for parent in step.parents)
             own = sum(shapes[parent].written.sum() for parent in step.parents) / sent if sent else growth
-            shares = _shares(step, plan, settings, executors, own, [len(shapes[p].shares) for p in step.parents])
+            shares = _shares(step, settings, executors, own, [shapes[parent].shares for parent in step.parents])
             written = step.written_records * own * shares
-            if step.keys:
+            if any(plan.steps[parent].keys for parent in step.parents):
+                # It finishes an aggregate, which has as many groups however many tasks began it.
+                written = step.written_records * shares
+            elif step.keys:
                 written = groups_made(step.records * own * shares, step.keys)
             shapes.append(Shape(shares, own, written))
         return shapes
 
     def lower(self, settings: Settings, cluster: Cluster, scale: float) -> Workload:
-        plan, scheduler = self.plan(settings), cluster.scheduler
+        plan, scheduler = replanned(self.plan(settings), settings), cluster.scheduler
         master_mb = granted_mb(scheduler, spark_master_container(settings).request_mb)
         executor_mb = granted_mb(scheduler, executor_container(settings).request_mb)
         least = initial_executors(settings)
@@ -143,7 +147,7 @@ class SparkModel:
         for number, (step, count) in enumerate(zip(plan.steps, counts, strict=True), _FIRST_STEP):
             lead = self.leads[step.key, plan.settings[s.ADAPTIVE]]
             warm = self.step_costs[step.key].warm_seconds
-            stages.append({"count": count, "lead_wait": lead, "warm_cpu": warm, "variation": self.variation})
+            stages.append({"count": count, "lead_wait": lead, "warm_cpu": warm})
             edges += [(_FIRST_STEP + before, number, NONE, before in step.parents) for before in step.after]
             edges += [(number, end, NONE, 0)] + [(_REGISTERED, number, NONE, 0)] * (not step.after)
         stages.append({"lead_wait": plan.closing_seconds})
@@ -160,7 +164,10 @@ class SparkModel:
         counts = [len(shape.shares) for shape in shapes]
         side, first, own_seconds = self.costs[c.SIDE_THREADS], 0, []
         copies = min(nodes, plan.settings[s.REPLICATION])
-        for step, shape, partitions_out in zip(plan.steps, shapes, consumers(plan, settings, counts), strict=True):
+        stages = load.stages[_FIRST_STEP:]
+        for step, shape, partitions_out, stage in zip(
+            plan.steps, shapes, consumers(plan, settings, counts), stages, strict=False
+        ):
             cost, amounts, count = self.step_costs[step.key], shape.growth * shape.shares, len(shape.shares)
             measured = size(step, self.scale_of(plan))
             own_seconds.append(cost.seconds * measured * (shape.growth if measured != 1 or step.input_bytes else 1))
@@ -177,7 +184,11 @@ class SparkModel:
             units = c.quantities(
                 step.records * amounts, shape.written, cost.record_bytes, memory, partitions_out, tasks_in
             )
+            if step.extra_shuffles:
+                records, wanted = step.records * amounts, settings[s.SHUFFLE_PARTITIONS]
+                units += step.extra_shuffles * c.quantities(records, records, _SORTED_ROW_BYTES, memory, wanted, count)
             cpu = (seconds * shape.shares + units @ self.costs[: c.LINEAR]) / (1 + side)
+            stage["variation"] = min(_MOST_VARIATION, self.variation / cpu.max() ** 0.5 + _LEAST_VARIATION)
             written_bytes = shape.written * (step.written_bytes / max(1.0, step.written_records))
             work = load.work[first : first + count]
             # Fetching overlaps the first half of the work, and writing the second.
@@ -234,18 +245,21 @@ def _misses(cached_bytes: float, settings: Settings, executors: int) -> float:
     return max(0.0, 1 - c.unified_bytes(settings) * executors / max(1.0, cached_bytes))
 
 
-def _shares(step: Step, plan: Plan, settings: Settings, executors: int, growth: float, parents: list[int]) -> Floats:
+def _shares(step: Step, settings: Settings, executors: int, growth: float, parents: list[Floats]) -> Floats:
     match step.sizing:
         case Sizing.SCAN if step.scan:
             shares = partitions.scan_shares(step.scan, settings, executors, growth)
             return step.shares if len(shares) == len(step.shares) else shares
         case Sizing.SHUFFLE:
-            count = partitions.shuffle_tasks(step.fetched_bytes * growth, settings, executors)
+            even = partitions.shuffle_shares(step.fetched_bytes * growth, settings, executors)
+            return partitions.resized(step.shares, even)
+        case Sizing.FUSED:
+            return parents[0]
         case Sizing.PARENT:
-            count = settings[s.PARALLELISM] or max(parents)
+            count = settings[s.PARALLELISM] or max(map(len, parents))
         case Sizing.CORES:
             count = partitions.parallelism(settings, executors)
         case _:
             count = len(step.shares)
     refuse_too_many(count)
-    return partitions.resized(step.shares, count)
+    return partitions.resized(step.shares, np.full(count, 1 / count))

@@ -61,22 +61,28 @@ def scan_nodes(scan: Scan, tasks: int, nodes: int, copies: int) -> NDArray[np.in
     return np.where((np.arange(3) < holders) & (min(3, holders) < nodes), near, NONE)
 
 
-def shuffle_tasks(size_bytes: float, settings: Settings, executors: int) -> int:
-    """Adaptive execution joins neighbouring partitions until each reaches a target size."""
-    partitions = int(settings[s.SHUFFLE_PARTITIONS])
-    if not (settings[s.ADAPTIVE] and settings[s.COALESCE]):
-        return partitions
-    least = parallelism(settings, executors) if settings[s.PARALLELISM_FIRST] else 1
-    target = max(_LEAST_PARTITION_BYTES, min(settings[s.ADVISORY_BYTES], size_bytes / least))
-    together = max(1, int(target / max(1.0, size_bytes / partitions) + 1e-6))
-    # A last scrap is joined to its neighbour.
-    return max(1, min(partitions, math.ceil(partitions / together - 0.2)))
+def shuffle_shares(size_bytes: float, settings: Settings, executors: int) -> Floats:
+    """Each task's share. Adaptive execution joins neighbouring partitions for as long as they stay within a target."""
+    partitions, together = int(settings[s.SHUFFLE_PARTITIONS]), 1
+    each = max(1.0, size_bytes / partitions)
+    if settings[s.ADAPTIVE] and settings[s.COALESCE]:
+        least = parallelism(settings, executors) if settings[s.PARALLELISM_FIRST] else 1
+        target = min(settings[s.ADVISORY_BYTES], size_bytes / least)
+        together = max(int(target / each + 1e-6), math.ceil(_LEAST_PARTITION_BYTES / each))
+    full, rest = divmod(partitions, together)
+    counts = np.append(np.full(full, together), [rest] * bool(rest))
+    if full and 0 < rest * each < _LEAST_PARTITION_BYTES:
+        counts = np.append(counts[:-2], together + rest)
+    return counts / partitions
 
 
-def resized(shares: Floats, count: int) -> Floats:
-    """What the largest tasks had beyond the middle one is taken for heavy keys, which no count divides."""
-    if count == len(shares):
+def resized(shares: Floats, even: Floats) -> Floats:
+    """A run's shares, for tasks that would get `even` of uniform data.
+
+    What the largest tasks had beyond the middle one is taken for heavy keys, which no count divides.
+    """
+    if len(even) == len(shares):
         return shares
     floor = np.median(shares) if len(shares) > 2 else shares.min()
     lumps = np.where(shares > 1.5 * floor, shares - floor, 0) if floor > 0 else shares
-    return np.bincount(np.arange(len(shares)) % count, lumps, count) + (1 - lumps.sum()) / count
+    return np.bincount(np.arange(len(shares)) % len(even), lumps, len(even)) + (1 - lumps.sum()) * even

@@ -25,6 +25,7 @@ class Sizing(Enum):
     SCAN = "by its files"
     SHUFFLE = "by the SQL shuffle settings"
     PARENT = "as its largest parent"
+    FUSED = "as part of its one parent"
     CORES = "by the default parallelism"
     FIXED = "by the job's code"
 
@@ -57,6 +58,8 @@ class Step:
     """An earlier step ran the same operators, so the JVM has compiled them."""
     is_local: bool
     """Its files lie on the workers, and not in an object store."""
+    extra_shuffles: int = 0
+    """Joins that its run made by broadcast, and that other settings make by sorting."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +208,7 @@ def _sizing(stage: Stage, step: Step, plan: Plan) -> Sizing:
         return expected / 2.1 <= count <= expected * 2.1
 
     if step.parents and stage.sql:
-        expected = partitions.shuffle_tasks(step.fetched_bytes, settings, plan.executors)
+        expected = len(partitions.shuffle_shares(step.fetched_bytes, settings, plan.executors))
         coalesced = settings[s.ADAPTIVE] and settings[s.COALESCE]
         return Sizing.SHUFFLE if (about(expected) if coalesced else count == expected) else Sizing.FIXED
     if step.parents:

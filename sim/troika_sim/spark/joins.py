@@ -1,0 +1,41 @@
+"""A guess at the plan under a broadcast threshold that no run has had, which stands until one does."""
+
+from dataclasses import replace
+
+from troika_sim import settings as s
+from troika_sim.settings import Settings
+from troika_sim.spark.plan import Plan, Sizing, Step
+
+
+def broadcast_rank(plan: Plan, settings: Settings) -> int:
+    """How many of the tables are small enough to broadcast. A join needs a side that is not."""
+    return sum(table <= settings[s.BROADCAST_BYTES] for table in plan.tables_bytes[:-1])
+
+
+def replanned(plan: Plan, settings: Settings) -> Plan:
+    was, now = broadcast_rank(plan, plan.settings), broadcast_rank(plan, settings)
+    if was == now:
+        return plan
+    changed, steps = plan.tables_bytes[min(was, now) : max(was, now)], list(plan.steps)
+    for index, step in enumerate(plan.steps):
+        if step.scan and step.scan.size_bytes in changed and not step.parents:
+            (_broadcast if now > was else _shuffle)(steps, index)
+    return replace(plan, steps=steps)
+
+
+def _broadcast(steps: list[Step], table: int) -> None:
+    """Neither side of the join is shuffled any more, so it runs in the tasks of its larger side."""
+    for index, join in enumerate(steps):
+        if table in join.parents and len(join.parents) == 2:
+            for side in join.parents:
+                steps[side] = replace(steps[side], written_records=0, written_bytes=0, keys=0)
+            larger = tuple(side for side in join.parents if side != table)
+            steps[index] = replace(join, parents=larger, sizing=Sizing.FUSED, fetched_bytes=0)
+
+
+def _shuffle(steps: list[Step], table: int) -> None:
+    """A log does not say which stage used a broadcast. It is taken to be the largest that waited for it."""
+    users = [index for index, step in enumerate(steps) if step.tasks[0].start >= steps[table].tasks[-1].end]
+    if users and not steps[table].written_records:
+        index = max(users, key=lambda user: steps[user].records)
+        steps[index] = replace(steps[index], extra_shuffles=steps[index].extra_shuffles + 1)
