@@ -13,7 +13,7 @@ USUAL_NOISE = 0.03
 _NOISE_WEIGHT = 3
 _OFFSET = 0.06
 _SLOPE = 0.12
-_LOCAL = 0.045
+_LOCAL = 0.035
 _WRONGNESS = np.array([0.5, 1.0, 2.0, 4.0, 8.0])
 """Multiples of the slope's and the process's spreads. The runs decide among them, so a wrong simulator loses weight."""
 _WRONGNESS_ODDS = np.array([0.3, 0.45, 0.17, 0.06, 0.02])

@@ -19,6 +19,8 @@ MAX_FITTED_RUNS = 24
 """The first and the latest. Any more still inform the belief."""
 _GRANT_SECONDS = 0.5
 """The kernel adds a node's heartbeat to every gap."""
+_ADMISSION_SECONDS = 3.0
+"""From submission to a master's start on an idle cluster. Any more is a wait that the kernel works out anew."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[i
         model = (spark if application.engine == "spark" else mapreduce).calibrate(own, cluster)
         ended = tuple(i for i in range(index) if first[i].ended_ms <= application.started_ms)
         after = ended if order is None else order[index]
-        gaps = [_gap_seconds(run, index, after) for run in runs]
+        # A workflow's actions that ran apart, and not as one run, show nothing of the time between them.
+        together = [run for run in runs if order is None or len({app.group for app in run.applications}) == 1]
+        gaps = [_gap_seconds(run, index, after) for run in together] or [0.0]
         reads = next((i for i in reversed(after) if _feeds(first[i], application)), None)
         steps.append(Step(application, model, after, max(0.0, median(gaps) - _GRANT_SECONDS * bool(after)), reads))
     return Job(tuple(steps))
@@ -101,7 +105,8 @@ def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[i
 def _gap_seconds(run: Run, index: int, after: tuple[int, ...]) -> float:
     applications = run.applications
     free_ms = max((applications[i].ended_ms for i in after), default=run.started_ms)
-    return (applications[index].started_ms - free_ms) / 1000
+    queued_seconds = max(0.0, applications[index].queue_wait_seconds - _ADMISSION_SECONDS)
+    return (applications[index].started_ms - free_ms) / 1000 - queued_seconds
 
 
 def _feeds(writer: Application, reader: Application) -> bool:

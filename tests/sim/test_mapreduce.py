@@ -69,6 +69,15 @@ def test_reducers_get_every_byte_and_record_once(reducers, maps, memory_mb, keep
     assert totals[[c.FETCH, c.REDUCE_RECORD, c.OUTPUT_BYTE]] == pytest.approx([maps * 1e8, 1e6, 5e6])
 
 
+@pytest.mark.parametrize("skew", [0.0, 0.7, 1.0, 1.5])
+def test_a_combiner_keeps_as_many_keys_as_a_sample_has(skew):
+    odds = np.arange(1, 50_001) ** -skew
+    sample = np.random.default_rng(0).choice(len(odds), 200_000, p=odds / odds.sum())
+    rules = volumes.Volumes(np.zeros(6), 0, {}, {}, len(odds), skew, 10).rules(s.DEFAULTS, 1)
+    (result,) = d.map_side(np.array([[0, 0, 10 * len(sample), len(sample), 0, 1]], float), rules)[1]
+    assert result[d.OUT_RECORDS] == pytest.approx(len(np.unique(sample)), rel=0.08)
+
+
 def test_a_heavy_key_stays_in_one_reducer():
     data = volumes.Volumes(np.zeros(6), 0, {4: np.array([0.1, 0.7, 0.1, 0.1])}, {})
     assert data.shares_of(40).max() == pytest.approx(0.61)

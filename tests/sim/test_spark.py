@@ -34,6 +34,8 @@ def test_one_run_gives_about_the_task_counts_of_all_others(recorded):
     first = recorded["sales-00"]
     simulator = learn([first.measured], first.cluster).simulator
     for other in (own for own in recorded.values() if own.job == "sales" and own.is_plain):
+        if other.changes.get(s.BROADCAST_BYTES, 0) > 10 * MB:
+            continue  # Another plan.
         tasks = simulator.lower(simulator.job.settings(other.changes), 1)[1].tasks
         assert len(tasks) == pytest.approx(other.tasks, rel=0.35, abs=5), other.label
 
@@ -45,6 +47,19 @@ def test_a_plan_that_no_run_has_shown_widens_the_range_until_one_does(own):
     assert "query plan" in before.predict(changes).unseen
     assert after.predict(changes).unseen is None
     assert before.predict(changes).doubt > 1.5 * after.predict(changes).doubt
+
+
+def test_a_join_that_would_be_broadcast_runs_in_the_tasks_of_its_larger_side(recorded):
+    first, other = recorded["sales-00"], recorded["sales-34"]
+    predicted = learn([first.measured], first.cluster).predict(other.changes)
+    assert predicted.seconds == pytest.approx(other.seconds, rel=0.15)
+
+
+def test_a_scan_waits_for_the_node_that_holds_its_files(recorded):
+    first, one_executor = recorded["sales-00"], recorded["sales-12"].changes
+    predictor = learn([first.measured], first.cluster)
+    patient, eager = (predictor.predict(one_executor | {s.LOCALITY_WAIT: wait}).seconds for wait in (3, 0))
+    assert patient > eager + 3
 
 
 def test_a_cache_that_no_longer_fits_costs_time(own):

@@ -35,6 +35,7 @@ SEGMENT = _cost(0.0022, 0.5)
 REDUCE_TASK = _cost(0.01, 2.0)
 REDUCE_RECORD = _cost(300 * _NS, 1.2)
 OUTPUT_BYTE = _cost(5 * _NS, 0.8)
+COLLECTED_RECORD = _cost(10 * _NS, 1.0)
 COUNTED = len(PRIORS)
 # CPU seconds that it leaves out: the DataNode's and the shuffle server's, and then the JVM's start.
 SERVED_BYTE = _cost(1.5 * _NS, 0.5)

@@ -14,6 +14,7 @@ _METADATA_BYTES = 16
 _FRAMING_BYTES = 2
 _CACHED_BYTES = 16 * 2**20
 _LARGEST_SEGMENT = 2**31
+_RANK_BANDS = 24
 
 INPUT_BYTES, INPUT_RECORDS, EMITTED_BYTES, EMITTED_RECORDS, OUTPUT_BYTES, WEIGHT = range(6)
 """A map's columns, going in."""
@@ -31,7 +32,8 @@ class Rules(NamedTuple):
     combine_spills: float
     keys: float
     """How many distinct keys a combiner could ever see. Zero for a job with no combiner."""
-    key_bend: float
+    key_skew: float
+    """The exponent of Zipf's law, which their frequencies follow."""
     combined_record_bytes: float
     ratio: float
     codec: float
@@ -44,14 +46,25 @@ class Rules(NamedTuple):
     segment_share: float
     keep_share: float
     replicas: float
+    map_pressure: float
+    reduce_pressure: float
+    """How often the collector runs, relative to a task with 512 MB of heap beside its buffers."""
 
 
 @jit.inner
 def distinct(records: float, rules: Rules) -> float:
-    """Near `records` while they are few, and near `keys` once they are many. A small bend means many rare keys."""
+    """How many keys appear among so many records, summed over bands of keys of like rank."""
     if rules.keys == 0:
         return records
-    return records / (1 + (records / rules.keys) ** rules.key_bend) ** (1 / rules.key_bend)
+    step = (2 * rules.keys + 1) ** (1 / _RANK_BANDS)
+    fall, total = step**-rules.key_skew, 0.0
+    for band in range(_RANK_BANDS):
+        total += (step * fall) ** band
+    keys, found = (step - 1) / 2, 0.0
+    for band in range(_RANK_BANDS):
+        found -= keys * math.expm1(-records * (step * fall) ** band / total / keys)
+        keys *= step
+    return found
 
 
 @jit.inner
@@ -109,6 +122,7 @@ def map_side(maps: Floats, rules: Rules) -> tuple[Floats, Floats]:
         mapping[c.TASK] = mapping[c.MAP_TASK] = 1
         mapping[c.MAP_BYTE] = mapping[c.SERVED_BYTE] = mapping[c.READ] = mapping[c.INPUT] = task[INPUT_BYTES]
         mapping[c.MAP_RECORD] = max(task[INPUT_RECORDS], records)
+        mapping[c.COLLECTED_RECORD] = mapping[c.MAP_RECORD] * rules.map_pressure
         mapping[c.MAP_WAIT] = task[WEIGHT]
         _output(mapping, task[OUTPUT_BYTES], rules)
         if rules.reducers == 0:
@@ -182,6 +196,7 @@ def reduce_side(
         _reread(reducing, on_disk, rules)
         reducing[c.MERGE_COMPARISON] = size * per_byte * math.log2(max(1, files + kept))
         reducing[c.REDUCE_RECORD] = size * per_byte
+        reducing[c.COLLECTED_RECORD] = size * per_byte * rules.reduce_pressure
         reducing[c.REDUCE_WAIT] = share / mean
         _output(reducing, output_bytes * share, rules)
     return quantities

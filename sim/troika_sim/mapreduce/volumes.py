@@ -11,10 +11,11 @@ from troika_sim.mapreduce import costs as c
 from troika_sim.mapreduce import dataflow as d
 from troika_sim.run import MAP, REDUCE, Application
 from troika_sim.settings import DEFAULTS, Settings
-from troika_sim.sizing import reduce_container
+from troika_sim.sizing import map_container, reduce_container
 from troika_sim.values import MB
 
 _USABLE_HEAP = 0.97  # Runtime.maxMemory leaves out a survivor space.
+_LEAST_FREE_MB = 16
 _SNAPPY_RATIO = 0.55
 _CODECS = {
     # The column of its cost, multiples of that to write and to read, and the power of Snappy's ratio that it reaches.
@@ -63,7 +64,7 @@ class Volumes:
     """The reducers' shares of the shuffle, for each reducer count that was seen."""
     ratios: dict[str, float]
     keys: float = 0.0
-    key_bend: float = 1.0
+    key_skew: float = 0.0
     combined_record_bytes: float = 0.0
 
     def ratio(self, codec: str) -> float:
@@ -85,12 +86,18 @@ class Volumes:
     def rules(self, settings: Settings, nodes: int) -> d.Rules:
         codec = codec_name(settings)
         column, compress, expand, _ = _CODECS[codec] if codec else (c.FAST_CODEC_BYTE, 0, 0, 0)
-        shuffle_bytes = reduce_container(settings).heap_mb * MB * _USABLE_HEAP * settings[s.SHUFFLE_SHARE]
+        heap_mb = reduce_container(settings).heap_mb
+        shuffle_bytes = heap_mb * MB * _USABLE_HEAP * settings[s.SHUFFLE_SHARE]
         map_side = (settings[key] for key in (s.REDUCES, s.SORT_MB, s.SPILL_SHARE, s.SORT_FACTOR, s.COMBINE_SPILLS))
-        data = (self.keys, self.key_bend, self.combined_record_bytes, self.ratio(codec), column, compress, expand)
+        data = (self.keys, self.key_skew, self.combined_record_bytes, self.ratio(codec), column, compress, expand)
         reduce_side = (shuffle_bytes, *(settings[key] for key in (s.MERGE_SHARE, s.SEGMENT_SHARE, s.KEEP_SHARE)))
         replicas = min(nodes, settings[s.REPLICATION])
-        return d.Rules(*map(float, (*map_side, *data, *reduce_side, replicas)))
+        free_mb = (
+            map_container(settings).heap_mb - settings[s.SORT_MB] * bool(settings[s.REDUCES]),
+            heap_mb - shuffle_bytes * settings[s.KEEP_SHARE] / MB,
+        )
+        pressures = (512 / max(_LEAST_FREE_MB, mb) for mb in free_mb)
+        return d.Rules(*map(float, (*map_side, *data, *reduce_side, replicas, *pressures)))
 
 
 def measure(applications: Sequence[Application]) -> Volumes:
@@ -119,22 +126,26 @@ def _total(application: Application, counter: str, stage: int = MAP) -> float:
 def _with_combiner(volumes: Volumes, seen: Sequence[tuple[Application, Settings, Floats]]) -> Volumes:
     """Fits the curve of distinct keys to the combiner's counters, and at its far end to the reducers' groups."""
     groups = max(1.0, _total(seen[0][0], "groups", REDUCE))
-    record_bytes = 2 + _total(seen[0][0], "emitted_bytes") / max(1.0, _total(seen[0][0], "emitted_records"))
+    records = max(1.0, _total(seen[0][0], "emitted_records"))
+    record_bytes = 2 + _total(seen[0][0], "emitted_bytes") / records
     counters = [
         (np.array([task.combined_records for task in app.finished(MAP)]), _total(app, "shuffle_write_bytes"))
         for app, _, _ in seen
     ]
 
     def varied(values: Floats) -> Volumes:
-        return replace(volumes, keys=values[0], key_bend=min(values[1], 8.0), combined_record_bytes=values[2])
+        return replace(volumes, keys=values[0], key_skew=min(values[1], 4.0), combined_record_bytes=values[2])
 
     def residuals(values: Floats) -> Floats:
-        misfits = []
+        # All the records at once, in a buffer that never fills, give the reducers' groups.
+        whole = varied(values).rules(seen[0][1], 1)._replace(buffer_mb=2.0**40)
+        found = d.map_side(seen[0][2].sum(axis=0, keepdims=True), whole)[1][:, d.OUT_RECORDS]
+        misfits = [np.log((found + 1) / (groups + 1)) / 0.02]
         for (_, settings, columns), (combined, written) in zip(seen, counters, strict=True):
             results = d.map_side(columns, varied(values).rules(settings, 1))[1]
             misfits.append(np.log((results[:, d.COMBINED] + 1) / (combined + 1)) / 0.02 / len(columns) ** 0.5)
             if not codec_name(settings):
-                misfits.append([np.log((results[:, d.OUT_BYTES].sum() + 1) / (written + 1)) / 0.02])
+                misfits.append(np.log((results[:, d.OUT_BYTES].sum(keepdims=True) + 1) / (written + 1)) / 0.02)
         return np.concatenate(misfits)
 
-    return varied(fit(residuals, [Prior(groups, 0.3), Prior(0.8, 0.6), Prior(record_bytes, 0.5)]))
+    return varied(fit(residuals, [Prior(groups, 1.0), Prior(0.7, 1.0), Prior(record_bytes, 0.5)]))

@@ -76,8 +76,9 @@ def _groups(plan: Plan, cluster: Cluster, scale: float, record_bytes: dict[objec
         written = np.array([task.shuffle_write_records for task in step.tasks], float)
         memory = c.task_memory_bytes(plan.settings, len(step.tasks), plan.executors)
         tasks_in = sum(counts[parent] for parent in step.parents)
+        records = step.records * step.shares
         units = c.quantities(
-            step.records * step.shares, written, record_bytes[step.key], memory, partitions_out, tasks_in
+            plan.settings, records, written, record_bytes[step.key], memory, partitions_out, tasks_in
         )
         leading, beside = _first_wave(step.tasks)
         sizes = size(step, scale) * step.shares

@@ -18,13 +18,14 @@ PRIORS = [
     Prior(0.0002, 0.8, True),
     Prior(25e-9, 0.8, True),
     Prior(3.5e-9, 0.6, True),
+    Prior(40e-9, 0.8, True),
     Prior(1.35, 0.25, True),
     Prior(1.0, 0.4, True),
     Prior(2.7, 0.25, True),
     Prior(0.25, 0.5),
 ]
-TASK, WRITTEN_RECORD, PARTITION_FILE, BLOCK, COMPARISON, SPILLED_BYTE = range(6)
-LINEAR = 6
+TASK, WRITTEN_RECORD, PARTITION_FILE, BLOCK, COMPARISON, SPILLED_BYTE, COLLECTED_RECORD = range(7)
+LINEAR = 7
 EXECUTOR_WARM_UP, STAGE_WARM_UP, EXECUTOR_START, SIDE_THREADS = range(LINEAR, LINEAR + 4)
 """Seconds for an executor's first task, for its first task of a heavy stage and for its JVM to register; and how
 many threads run beside each task's own, to compile, collect or run Python."""
@@ -40,11 +41,19 @@ def task_memory_bytes(settings: Settings, tasks: int, executors: int) -> float:
 
 
 def quantities(
-    records: Floats, written: Floats, record_bytes: float, memory_bytes: float, partitions_out: int, tasks_in: int
+    settings: Settings,
+    records: Floats,
+    written: Floats,
+    record_bytes: float,
+    memory_bytes: float,
+    partitions_out: int,
+    tasks_in: int,
 ) -> Floats:
     """A row for each task. `record_bytes` is the execution memory that a record holds, in a stage that buffers them."""
     rows = np.zeros((len(records), LINEAR))
     rows[:, TASK], rows[:, WRITTEN_RECORD], rows[:, BLOCK] = 1, written, tasks_in
+    # The less heap there is beyond Spark's own, the more often the collector runs.
+    rows[:, COLLECTED_RECORD] = records * 1024 / max(100, settings[s.EXECUTOR_MB] - RESERVED_MB)
     if partitions_out <= _BYPASS_PARTITIONS:
         rows[:, PARTITION_FILE] = np.minimum(written, partitions_out)
     else:

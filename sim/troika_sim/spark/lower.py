@@ -181,12 +181,12 @@ class SparkModel:
                 )
             memory = c.task_memory_bytes(settings, count, executors)
             tasks_in = sum(counts[parent] for parent in step.parents)
-            units = c.quantities(
-                step.records * amounts, shape.written, cost.record_bytes, memory, partitions_out, tasks_in
-            )
+            records = step.records * amounts
+            units = c.quantities(settings, records, shape.written, cost.record_bytes, memory, partitions_out, tasks_in)
             if step.extra_shuffles:
-                records, wanted = step.records * amounts, settings[s.SHUFFLE_PARTITIONS]
-                units += step.extra_shuffles * c.quantities(records, records, _SORTED_ROW_BYTES, memory, wanted, count)
+                wanted = settings[s.SHUFFLE_PARTITIONS]
+                each = c.quantities(settings, records, records, _SORTED_ROW_BYTES, memory, wanted, count)
+                units += step.extra_shuffles * each
             cpu = (seconds * shape.shares + units @ self.costs[: c.LINEAR]) / (1 + side)
             stage["variation"] = min(_MOST_VARIATION, self.variation / cpu.max() ** 0.5 + _LEAST_VARIATION)
             written_bytes = shape.written * (step.written_bytes / max(1.0, step.written_records))
