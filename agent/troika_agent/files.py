@@ -75,6 +75,7 @@ def convert(data: object, shape: type[T], where: str) -> T:
     except msgspec.ValidationError as error:
         cause, _, key = str(error).replace("`", "").partition(" - at $.")
         cause = re.sub(r" \| null|Object ", "", cause)
+        cause = re.sub(r"str matching regex .*", "a name, with no spaces or special characters", cause)
         raise InputError(f"{where}: {key + ': ' if key else ''}{cause[0].lower()}{cause[1:]}.") from None
 
 

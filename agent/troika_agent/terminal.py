@@ -61,6 +61,7 @@ def show_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def run(app: typer.Typer) -> None:
     # Matrices here are small, and a pool of BLAS threads only takes cores from the simulator.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except TroikaError as error:

@@ -85,6 +85,12 @@ def completed(run: Run) -> Run:
     return Run(tuple(with_maps_hint(application) for application in run.applications))
 
 
+def ran_together(run: Run) -> bool:
+    """A workflow may be put together from actions that ran apart, which show nothing of its own timing."""
+    groups = {application.group for application in run.applications}
+    return len(groups) == 1 and groups != {""}
+
+
 def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[int, ...]] | None = None) -> Job:
     """`runs` all succeeded on `cluster`, with the same steps. Without `order`, a step follows all that had ended."""
     runs = [runs[0], *sorted(runs[1:], key=lambda run: -run.started_ms)][:MAX_FITTED_RUNS]
@@ -94,9 +100,7 @@ def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[i
         model = (spark if application.engine == "spark" else mapreduce).calibrate(own, cluster)
         ended = tuple(i for i in range(index) if first[i].ended_ms <= application.started_ms)
         after = ended if order is None else order[index]
-        # A workflow's actions that ran apart, and not as one run, show nothing of the time between them.
-        together = [run for run in runs if order is None or len({app.group for app in run.applications}) == 1]
-        gaps = [_gap_seconds(run, index, after) for run in together] or [0.0]
+        gaps = [_gap_seconds(run, index, after) for run in runs if not order or ran_together(run)] or [0.0]
         reads = next((i for i in reversed(after) if _feeds(first[i], application)), None)
         steps.append(Step(application, model, after, max(0.0, median(gaps) - _GRANT_SECONDS * bool(after)), reads))
     return Job(tuple(steps))

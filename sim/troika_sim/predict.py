@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from troika_sim.belief import Belief, Observation
-from troika_sim.calibrate import Job, calibrate, completed
+from troika_sim.calibrate import Job, calibrate, completed, ran_together
 from troika_sim.cluster import Cluster
 from troika_sim.errors import InputError
 from troika_sim.run import Run
@@ -110,6 +110,8 @@ def learn(
     for index, (settings, scale, seconds) in enumerate(tried):
         result = past.run(settings, scale)
         if not result.fails:
+            if order and index < len(runs) and not ran_together(runs[index]):
+                seconds = result.seconds
             point = job.steps[job.main].model.coordinates(settings[job.main], scale)
             observations.append(Observation(point, result.seconds, max(seconds, 1e-3), index >= len(runs)))
         elif index == 0:

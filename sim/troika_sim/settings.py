@@ -166,7 +166,7 @@ def checked(given: Mapping[str, object]) -> Settings:
     for key, raw in given.items():
         setting = lookup(key)
         try:
-            value = parse(setting.kind, str(raw))
+            value = parse(setting.kind, str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw))
         except ValueError:
             # Java options may hold secrets, so they are not echoed.
             shown = "" if setting.kind is Kind.HEAP else f", not {raw!r}"

@@ -1,5 +1,10 @@
 """Site files, the schedulers' queues, and troika-agent conf."""
 
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,3 +126,10 @@ def test_fair_queues_share_by_weight(tmp_path):
         ("root.b", 0.25, 1),
     ]
     assert found[1].max_applications == 2
+
+
+def test_a_value_outside_ascii_prints_in_any_locale(tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.app.name Zoë\n", encoding="utf-8")
+    command = [Path(sys.executable).with_name("troika-agent"), "conf", tmp_path, "--json"]
+    printed = subprocess.run(command, env={"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True).stdout
+    assert json.loads(printed)["settings"]["spark.app.name"]["value"] == "Zoë"

@@ -38,6 +38,12 @@ def test_every_failure_is_foreseen_and_no_other(predict, recorded, own):
                 assert bool(predict(runs[f"{real.job}-00"], *flags)["fails"]) == (real.status != "succeeded")
 
 
+def test_each_reads_a_file_as_a_data_frame_saves_it(predict, own, tmp_path):
+    first = own["skewed-00"]
+    (tmp_path / "each").write_bytes(b'\xef\xbb\xbf{"settings": {"mapreduce.job.reduces": 4.0}}\r\n\r\n')
+    assert predict(first, "--each", "each")["seconds"] == predict(first, f"--set={s.REDUCES}=4")["seconds"]
+
+
 def test_more_input_and_a_second_job(predict, recorded):
     first = recorded["terasort-00"]
     assert predict(first, "--input-scale", 3)["seconds"] == pytest.approx(recorded["terasort-large"].seconds, rel=0.15)

@@ -77,9 +77,7 @@ def _groups(plan: Plan, cluster: Cluster, scale: float, record_bytes: dict[objec
         memory = c.task_memory_bytes(plan.settings, len(step.tasks), plan.executors)
         tasks_in = sum(counts[parent] for parent in step.parents)
         records = step.records * step.shares
-        units = c.quantities(
-            plan.settings, records, written, record_bytes[step.key], memory, partitions_out, tasks_in
-        )
+        units = c.quantities(plan.settings, records, written, record_bytes[step.key], memory, partitions_out, tasks_in)
         leading, beside = _first_wave(step.tasks)
         sizes = size(step, scale) * step.shares
         rows = np.column_stack([units, sizes, leading, cold[own], [work[id(task)] for task in step.tasks]])
