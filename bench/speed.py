@@ -85,7 +85,7 @@ def recommending(runs):
 
 def reading(work, name, log):
     """A real log, with all that lies between its first job's start and its end repeated up to 1 GB."""
-    lines = [line for part in sparkfiles.log_files(log) for line in sparkfiles.lines(part) if line]
+    lines = [line.strip() for part in sparkfiles.log_files(log) for line in sparkfiles.lines(part) if line]
     first = next(at for at, line in enumerate(lines) if b"SparkListenerJobStart" in line[:40])
     body = b"\n".join(lines[first:-1]) + b"\n"
     with (work / "log").open("wb") as file:

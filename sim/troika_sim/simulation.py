@@ -12,8 +12,10 @@ from troika_sim.kernel.loop import simulate
 from troika_sim.kernel.tables import Site, Workload
 from troika_sim.settings import Settings
 
-_TASK_DRAWS = 500
-"""A small job depends on its luck, and is simulated several times: up to about this many tasks in all."""
+_CONTAINER_DRAWS = 240
+"""A small job depends on its luck, and is simulated several times: up to about this many containers in all."""
+_TASKS_A_CONTAINER = 4
+"""So many tasks of a reusable pool count as one."""
 _MOST_DRAWS = 16
 
 
@@ -69,7 +71,8 @@ class Simulator:
         if edit:
             site = Site(*(table.copy() for table in site))
             edit(site, load)
-        outcome = simulate(site, load, min(_MOST_DRAWS, max(1, _TASK_DRAWS // max(1, len(load.tasks)))))
+        size = max(1, len(load.tasks) // (_TASKS_A_CONTAINER if load.pools["reusable"].all() else 1))
+        outcome = simulate(site, load, min(_MOST_DRAWS, max(1, _CONTAINER_DRAWS // size)))
         own = len(self.job.steps)
         seconds = outcome.seconds[:, :own].max(axis=1) - outcome.starts[:, :own].min(axis=1)
         if not np.isfinite(seconds).all():

@@ -9,6 +9,7 @@ import msgspec
 
 from troika_agent.history import jobconf, sparkfiles
 from troika_agent.history import sparkevents as e
+from troika_agent.history.sparkplans import Plans
 from troika_agent.secrets import masked
 from troika_sim import settings as s
 from troika_sim.errors import CutOffError, InputError
@@ -17,12 +18,7 @@ from troika_sim.values import MB
 
 _PREFIX = b'{"Event":"'
 _SQL = b"org.apache.spark.sql.execution.ui."
-_ORDER_MATTERS = re.compile(
-    r"\b(rand[n]?|uuid|shuffle|monotonically_increasing_id|spark_partition_id|first|last|collect_list|row_number)\("
-    r"|^(Sample|CollectLimit|GlobalLimit|LocalLimit)\b"
-)
 _PYTHON = re.compile(r"Python|Pandas|InArrow")
-_METRICS = msgspec.json.Decoder(list[e.PlanMetric])
 _NO_METRICS = e.TaskMetrics()
 
 
@@ -35,7 +31,7 @@ class _Log:
         self.end: e.ApplicationEnd | None = None
         self.environment = e.EnvironmentUpdate()
         self.origin_ms = self.latest_ms = 0
-        self.last_job_failed = self.order_matters = False
+        self.last_job_failed = False
         self.troubles: set[Trouble] = set()
         self.tasks: list[Task] = []
         self.executors: list[Executor] = []
@@ -43,9 +39,7 @@ class _Log:
         self.jobs: dict[int, tuple[int, bool]] = {}
         self.last_rdds: dict[int, int] = {}
         self.completed: dict[int, e.StageInfo] = {}
-        self.scans: dict[int, dict[str, int]] = {}
-        """By the accumulator that counts a scan's rows: the accumulators of its other metrics."""
-        self.aggregates: set[int] = set()
+        self.plans = Plans()
         self.driver_values: dict[int, int] = {}
 
     def seconds(self, time_ms: int) -> float:
@@ -86,18 +80,6 @@ class _Log:
     def stage_completed(self, event: e.StageCompleted) -> None:
         self.completed.setdefault(event.stage_info.stage_id, event.stage_info)
 
-    def plan(self, event: e.PlanEvent) -> None:
-        nodes = [event.spark_plan_info]
-        while nodes:
-            node = nodes.pop()
-            nodes += node.children
-            self.order_matters |= bool(_ORDER_MATTERS.search(node.simple_string))
-            if node.node_name.endswith("Aggregate"):
-                self.aggregates.update(metric.accumulator_id for metric in _METRICS.decode(node.metrics))
-            elif node.node_name.startswith("Scan "):
-                metrics = {metric.name: metric.accumulator_id for metric in _METRICS.decode(node.metrics)}
-                self.scans[metrics.get("number of output rows", -1)] = metrics
-
     def driver_updates(self, event: e.DriverUpdates) -> None:
         self.driver_values.update(event.accum_updates)
 
@@ -137,7 +119,7 @@ class _Log:
         parents = (p if p in self.completed else makers.get(self.last_rdds.get(p, -1)) for p in info.parent_ids)
         scopes = (found[1] for rdd in info.rdd_info if (found := re.search(r'"name":"(Scan \w+|\w+)', rdd.scope)))
         operators = tuple(sorted(set(scopes)))
-        scans = [self.scans[counter.id] for counter in info.accumulables if counter.id in self.scans]
+        scans = [scan for counter in info.accumulables if (scan := self.plans.scans.get(counter.id))]
         job, sql = self.jobs.get(info.stage_id, (-1, False))
 
         def scanned(metric: str) -> int:
@@ -152,7 +134,7 @@ class _Log:
             operators=operators,
             sql=sql,
             python=any(map(_PYTHON.search, (*operators, *(rdd.name for rdd in info.rdd_info)))),
-            aggregates=any(counter.id in self.aggregates for counter in info.accumulables),
+            aggregates=any(counter.id in self.plans.aggregates for counter in info.accumulables),
             scanned_bytes=scanned("size of files read"),
             scanned_files=scanned("number of files read") or scanned("number of files"),
             scan_rdd=min((rdd.rdd_id for rdd in info.rdd_info if rdd.name == "FileScanRDD"), default=-1),
@@ -204,7 +186,7 @@ class _Log:
             action=masked(properties.get("spark.oozie.action.id", "").partition("@")[2]),
             stages=tuple(stages),
             executors=tuple(Executor(x.id, x.host, (x.added - start.timestamp) / 1000) for x in self.executors),
-            order_matters=self.order_matters or moves_records or not any(stage.sql for stage in stages),
+            order_matters=self.plans.order_matters or moves_records or not any(stage.sql for stage in stages),
         )
 
 
@@ -222,9 +204,15 @@ _HANDLERS: dict[bytes, tuple[msgspec.json.Decoder[Any], Callable[[_Log, Any], No
         (b"", b"JobStart", e.JobStart, _Log.job_start),
         (b"", b"JobEnd", e.JobEnd, _Log.job_end),
         (b"", b"StageCompleted", e.StageCompleted, _Log.stage_completed),
-        (_SQL, b"SQLExecutionStart", e.PlanEvent, _Log.plan),
-        (_SQL, b"SQLAdaptiveExecutionUpdate", e.PlanEvent, _Log.plan),
         (_SQL, b"DriverAccumUpdates", e.DriverUpdates, _Log.driver_updates),
+    )
+}
+_PLAN_HANDLERS = {
+    _SQL + b"SparkListenerSQL" + name: handler
+    for name, handler in (
+        (b"ExecutionStart", Plans.update),
+        (b"AdaptiveExecutionUpdate", Plans.update),
+        (b"ExecutionEnd", Plans.end),
     )
 }
 
@@ -243,8 +231,8 @@ def _read_file(log: _Log, path: Path) -> None:
                 break
             if found := _HANDLERS.get(name):
                 found[1](log, found[0].decode(line))
-        except RecursionError:
-            raise InputError(f"{path}: line {number} is nested beyond the limit of about 400 plan levels.") from None
+            elif handler := _PLAN_HANDLERS.get(name):
+                handler(log.plans, line)
         except (msgspec.DecodeError, UnicodeDecodeError):
             if bad_line:
                 break
@@ -257,8 +245,12 @@ def _read_file(log: _Log, path: Path) -> None:
 
 def read_event_log(path: Path) -> Application:
     log = _Log()
-    for part in sparkfiles.log_files(path):
-        _read_file(log, part)
+    try:
+        for part in sparkfiles.log_files(path):
+            _read_file(log, part)
+        log.plans.end_all()
+    except RecursionError:
+        raise InputError(f"{path}: an event is nested beyond the limit of about 400 plan levels.") from None
     if log.start:
         return log.application(log.start)
     if log.version or re.search(r"application_\d+_\d+", path.name):

@@ -1,6 +1,7 @@
 """Streams the lines of a Spark event log: plain or rolling, in any of Spark's codecs."""
 
 import gzip
+import io
 import re
 import struct
 import zlib
@@ -122,11 +123,13 @@ def chunks(path: Path) -> Iterator[bytes]:
 
 
 def lines(path: Path) -> Iterator[bytes]:
-    """The last line may be cut off."""
+    """Each with its line end, but for the last, which may be empty or cut off."""
     pieces: list[bytes] = []
     held = 0
     for chunk in chunks(path):
-        *whole, rest = chunk.split(b"\n")
+        # Lines are long, and readlines finds their ends several times as fast as split does.
+        whole = io.BytesIO(chunk).readlines()
+        rest = whole.pop() if whole and not chunk.endswith(b"\n") else b""
         if whole:
             whole[0] = b"".join([*pieces, whole[0]])
             pieces, held = [], 0
