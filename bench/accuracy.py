@@ -117,6 +117,11 @@ def with_settings(job, changes):
     return replace(job, steps=(replace(step, application=application),))
 
 
+def submitted(run):
+    first = run.measured.applications[0]
+    return first.started_ms / 1000 - first.queue_wait_seconds
+
+
 def other_conditions(by_job):
     """Each default run in turn predicts other input sizes, jobs that ran together, and failures."""
     defaults = {job: [run for run in runs if run.is_plain and not run.settings] for job, runs in by_job.items()}
@@ -131,7 +136,8 @@ def other_conditions(by_job):
         if run.mix:
             partners = [other for other in everything if other.mix == run.mix and other is not run]
             beside = [with_settings(predictors[other.job][0].job, other.changes) for other in partners]
-            found = [learnt([first], beside=beside).predict(run.changes) for first in defaults[run.job]]
+            lead = submitted(partners[0]) - submitted(run)
+            found = [learnt([one], beside=beside, head_start=lead).predict(run.changes) for one in defaults[run.job]]
         if run.status == "succeeded" and not run.is_plain:
             real = run.measured.seconds
             row(run.label, f"{run.input_scale}x", f"{real:.1f}", median(own.seconds / real - 1 for own in found))

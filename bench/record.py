@@ -8,19 +8,36 @@ import json
 import os
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.workloads import WORKLOADS, drawn, make_data
+from bench.workloads import MIXES, TRIPLED, WORKLOADS, drawn, make_data
 from troika_agent.connection import Connection
-from troika_sim.settings import REDUCES
+from troika_sim.settings import QUEUE, REDUCES, SPARK_QUEUE
 
 
-def record(cluster: Connection, folder: Path, name: str, number: int) -> dict[str, object]:
-    job, settings, label = WORKLOADS[name], drawn(name, number), f"{name}-{number:02}"
+def planned(runs: int) -> list[list[dict]]:
+    """Groups of runs that start together, each as the first fields of its line in runs.jsonl."""
+
+    def line(label: str, job: str, settings: dict, scale: int = 1, mix: str | None = None) -> dict:
+        return {"run": f"runs/{label}", "job": job, "settings": settings, "input_scale": scale, "mix": mix}
+
+    groups = [[line(f"{name}-{n:02}", name, drawn(name, n))] for n in range(runs) for name in WORKLOADS]
+    groups += [[line(f"{name}-large", name, {}, 3)] for name in TRIPLED]
+    for number, (one, other) in enumerate(MIXES, 2):
+        mix, queue = f"mix{number}", {SPARK_QUEUE if WORKLOADS[other].spark else QUEUE: "tuning"}
+        groups.append([line(f"{mix}-{one}", one, {}, mix=mix), line(f"{mix}-{other}", other, queue, mix=mix)])
+    return groups
+
+
+def record(cluster: Connection, folder: Path, line: dict) -> dict:
+    job, settings, label = WORKLOADS[line["job"]], line["settings"], Path(line["run"]).name
     tag = f"{label}-{time.time_ns()}"
     tagged = settings | {"spark.yarn.tags" if job.spark else "mapreduce.job.tags": tag}
     flags = " ".join(f"{'--conf ' if job.spark else '-D'}{key}={value}" for key, value in tagged.items())
     command = job.command.format(settings=flags, output=f"/out/{tag}", reduces=settings.get(REDUCES, 1))
+    if line["input_scale"] > 1:
+        command = command.replace(path := TRIPLED[line["job"]], ",".join([path] * line["input_scale"]))
     subprocess.run(command, shell=True, capture_output=True, check=False)
     # The ResourceManager's memory figure grows until the last container has ended.
     applications = None
@@ -34,13 +51,8 @@ def record(cluster: Connection, folder: Path, name: str, number: int) -> dict[st
                 target = folder / "runs" / label / (path.removeprefix("/spark/") if job.spark else Path(path).name)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(cluster.hdfs.read(path))
-    return {
-        "run": f"runs/{label}",
-        "job": name,
+    return line | {
         "ids": [application.id for application in applications],
-        "settings": settings,
-        "input_scale": 1,
-        "mix": None,
         "status": "succeeded" if applications and all(app.succeeded for app in applications) else "failed",
         "memory_gb_seconds": round(sum(app.memory_mb_seconds for app in applications) / 1024, 1),
     }
@@ -56,7 +68,7 @@ def files_under(cluster: Connection, folder: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--runs", type=int, default=16, help="of each job")
+    parser.add_argument("--runs", type=int, default=13, help="of each job")
     parser.add_argument("--limit", type=int, help="stop after this many new runs")
     options = parser.parse_args()
     cluster = Connection.from_conf(Path(os.environ["HADOOP_CONF_DIR"]))
@@ -66,12 +78,12 @@ def main() -> None:
     index = options.folder / "runs.jsonl"
     index.touch()
     done = {json.loads(line)["run"] for line in index.read_text().splitlines()}
-    wanted = [(name, n) for n in range(options.runs) for name in WORKLOADS if f"runs/{name}-{n:02}" not in done]
-    for name, number in wanted[: options.limit]:
-        line = json.dumps(record(cluster, options.folder, name, number))
+    for group in [group for group in planned(options.runs) if group[0]["run"] not in done][: options.limit]:
+        with ThreadPoolExecutor() as pool:
+            lines = "\n".join(map(json.dumps, pool.map(lambda line: record(cluster, options.folder, line), group)))
         with index.open("a") as file:
-            print(line, file=file)
-        print(line, flush=True)
+            print(lines, file=file)
+        print(lines, flush=True)
 
 
 if __name__ == "__main__":

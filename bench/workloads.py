@@ -52,6 +52,11 @@ WORKLOADS = {
     "kmeans": Workload(f"{SPARK} {{settings}} {JOBS_FOLDER}/kmeans.py /data/tables {{output}}"),
 }
 
+MIXES = (("short-records", "skewed"), ("small-files", "map-only"), ("long-records", "star"))
+"""Started together, the second in the other queue."""
+TRIPLED = {"skewed": "/data/events", "long-records": "/data/blobs"}
+"""Run with their input named three times."""
+
 
 def drawn(name: str, number: int) -> dict[str, object]:
     """Seeded settings for a job's nth run. Every fifth run has the defaults."""

@@ -92,6 +92,7 @@ def learn(
     ran_on: Cluster | None = None,
     too_slow: Sequence[tuple[Settings, float]] = (),
     beside: Sequence[Job] = (),
+    head_start: float = 0.0,
     order: Mapping[int, tuple[int, ...]] | None = None,
 ) -> Predictor:
     """Calibrates on successful runs of one job, to predict it on `cluster`.
@@ -118,4 +119,4 @@ def learn(
             raise InputError(
                 f"The cluster as described could not have run {runs[0].applications[0].id}: {result.fails}."
             )
-    return Predictor(Simulator(job, cluster, tuple(beside)), Belief(observations))
+    return Predictor(Simulator(job, cluster, tuple(beside), head_start), Belief(observations))

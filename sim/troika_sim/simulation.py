@@ -37,7 +37,9 @@ class Simulator:
     job: Job
     cluster: Cluster
     beside: tuple[Job, ...] = ()
-    """Jobs that are submitted at the same moment, with their first runs' settings."""
+    """Jobs that share the cluster, with their first runs' settings."""
+    head_start: float = 0.0
+    """Seconds from this job's submission to theirs. Negative if they come first."""
     _sites: dict[tuple[Queue, ...], tuple[Site, dict[str, int]]] = field(default_factory=dict)
 
     def failure(self, settings: Sequence[Settings], scale: float) -> str | None:
@@ -49,12 +51,13 @@ class Simulator:
     def lower(self, settings: Sequence[Settings], scale: float) -> tuple[Site, Workload]:
         parts: list[Workload] = []
         queues, order = [], []
-        for job, own, growth in [(self.job, settings, scale), *((job, job.settings({}), 1.0) for job in self.beside)]:
+        others = ((job, job.settings({}), 1.0, self.head_start) for job in self.beside)
+        for job, own, growth, delay in [(self.job, settings, scale, -self.head_start), *others]:
             first = len(parts)
             for step, model, step_settings in zip(job.steps, job.models(own), own, strict=True):
                 order += [(first + before, len(parts)) for before in step.after]
                 parts.append(model.lower(step_settings, self.cluster, growth))
-                parts[-1].applications["gap"] = step.gap_seconds
+                parts[-1].applications["gap"] = step.gap_seconds + (0.0 if step.after else max(0.0, delay))
                 queues.append(self.cluster.queue(step_settings[model.queue_setting]))
         if (key := tuple(queues)) not in self._sites:
             self._sites[key] = build.site(self.cluster, queues)

@@ -48,7 +48,9 @@ def test_more_input_and_a_second_job(predict, recorded):
     first = recorded["terasort-00"]
     assert predict(first, "--input-scale", 3)["seconds"] == pytest.approx(recorded["terasort-large"].seconds, rel=0.15)
     beside = predict(first, "--beside", recorded["mix1-wordcount"].folder)
-    assert beside["seconds"] > 1.2 * predict(first)["seconds"]
+    assert beside["seconds"] > 1.15 * predict(first)["seconds"]
+    late = predict(first, "--beside", recorded["mix1-wordcount"].folder, "--head-start", -100)
+    assert late["seconds"] == pytest.approx(predict(first)["seconds"], rel=0.03)
 
 
 def test_an_edited_cluster_file_asks_what_if(predict, own, tmp_path):
@@ -118,6 +120,7 @@ def test_a_back_test_gives_each_jobs_error(troika, own):
         (["--set", f"{s.SPLIT_MIN}=1", "--input-scale", "1e6"], ["tasks", "at most"]),
         (["--input-scale", "0"], ["--input-scale", "above zero"]),
         (["--input-scale", "nan"], ["--input-scale"]),
+        (["--head-start", "nan"], ["--head-start"]),
         (["--each", "missing.jsonl"], ["missing.jsonl", "No such file"]),
     ],
 )

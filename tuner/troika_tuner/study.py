@@ -18,6 +18,8 @@ from troika_sim.inference import as_it_was, hosts_of, inferred_cluster
 from troika_sim.predict import Predictor, learn
 from troika_sim.run import Application, Run
 
+_LONGEST_HEAD_START = 86400
+
 
 @dataclass
 class Study:
@@ -30,9 +32,11 @@ class Study:
     order: dict[int, tuple[int, ...]] | None = None
     beside: list["Study"] = field(default_factory=list)
 
-    def predictor(self) -> Predictor:
+    def predictor(self, head_start: float = 0.0) -> Predictor:
+        if not abs(head_start) <= _LONGEST_HEAD_START:
+            raise InputError(f"--head-start must be within {_LONGEST_HEAD_START} seconds of zero, not {head_start:g}.")
         others = [other.predictor().job for other in self.beside]
-        return learn(self.runs, self.cluster, ran_on=self.ran_on, beside=others, order=self.order)
+        return learn(self.runs, self.cluster, ran_on=self.ran_on, beside=others, head_start=head_start, order=self.order)
 
 
 def read_applications(arguments: Sequence[str], cluster_file: Path | None) -> list[Application]:

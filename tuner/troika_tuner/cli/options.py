@@ -18,3 +18,7 @@ RanOn = Annotated[
 Workflow = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The Oozie workflow.xml whose actions the runs' applications are.")
 ]
+Beside = Annotated[list[str] | None, typer.Option(metavar="RUN", help="Another job that shares the cluster.")]
+HeadStart = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long before those --beside it this job is submitted.")
+]

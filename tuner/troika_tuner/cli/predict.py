@@ -10,7 +10,7 @@ import typer
 from troika_agent.terminal import Json, say, show, show_json, show_table
 from troika_sim.errors import InputError
 from troika_sim.settings import CATALOGUE, Settings, checked
-from troika_tuner.cli.options import ClusterFile, RanOn, Runs, Workflow
+from troika_tuner.cli.options import Beside, ClusterFile, HeadStart, RanOn, Runs, Workflow
 
 if TYPE_CHECKING:
     from troika_sim.predict import Prediction, Predictor
@@ -89,9 +89,8 @@ def predict(
     each: Annotated[
         Path | None, typer.Option(metavar="FILE", help='JSON Lines of {"settings": {...}, "input_scale": 1.0}.')
     ] = None,
-    beside: Annotated[
-        list[str] | None, typer.Option(metavar="RUN", help="Another job, submitted at the same moment.")
-    ] = None,
+    beside: Beside = None,
+    head_start: HeadStart = 0.0,
     cluster: ClusterFile = None,
     ran_on: RanOn = None,
     workflow: Workflow = None,
@@ -107,7 +106,7 @@ def predict(
     found = study(runs, cluster, ran_on, workflow, beside or [])
     for note in found.notes:
         say(note)
-    predictor = found.predictor()
+    predictor = found.predictor(head_start)
     _check_engines(predictor, {key for own, _ in candidates for key in own})
     predictions = predictor.predict_all(candidates)
     first = predictions[0]

@@ -9,7 +9,7 @@ from troika_agent.terminal import Json, say, show, show_json
 from troika_sim.errors import InputError
 from troika_sim.settings import lookup
 from troika_sim.values import duration_seconds
-from troika_tuner.cli.options import ClusterFile, RanOn, Runs, Workflow
+from troika_tuner.cli.options import Beside, ClusterFile, HeadStart, RanOn, Runs, Workflow
 
 
 class Goal(StrEnum):
@@ -25,9 +25,8 @@ def recommend(
         list[str] | None, typer.Option(metavar="KEY", help="Let a setting change that could change the job's output.")
     ] = None,
     pin: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Keep a setting as it is.")] = None,
-    beside: Annotated[
-        list[str] | None, typer.Option(metavar="RUN", help="Another job, submitted at the same moment.")
-    ] = None,
+    beside: Beside = None,
+    head_start: HeadStart = 0.0,
     cluster: ClusterFile = None,
     ran_on: RanOn = None,
     workflow: Workflow = None,
@@ -46,7 +45,7 @@ def recommend(
     found = study(runs, cluster, ran_on, workflow, beside or [])
     for note in found.notes:
         say(note)
-    predictor, goal = found.predictor(), Objective(objective.value, deadline_seconds)
+    predictor, goal = found.predictor(head_start), Objective(objective.value, deadline_seconds)
     for key in sorted(allowed & set(predictor.job.steps[predictor.job.main].application.fixed)):
         say(f"The job's code or a final property sets {key}, so it stays as it is.")
     baseline = predictor.predict({})
