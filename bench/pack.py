@@ -18,6 +18,7 @@ def scrubbed(data: bytes) -> bytes:
     data = data.replace(os.environ["HADOOP_HOME"].encode(), b"/sandbox")
     data = data.replace(str(Path(os.environ["PYSPARK_PYTHON"]).parents[1]).encode(), b"/pyspark")
     data = re.sub(rb"/[\w/.-]*/bench/jobs/", b"/bench/jobs/", data)
+    data = re.sub(rb'(PYTHONPATH":")/[^"<]*<CPS>', rb"\1", data)
     # Spark lists its JVM's properties and class path.
     return re.sub(rb'"(System Properties|Classpath Entries)":\{("([^"\\]|\\.)*"[:,]?)*\}', rb'"\1":{}', data)
 

@@ -18,6 +18,7 @@ from troika_sim.mapreduce.calibrate import input_size
 
 TROIKA = Path(sys.executable).with_name("troika")
 GB = 2**30
+TPC_DS = recordings.SHARED / "corpus/spark-events/spark3.5-dataproc-tpcds-q72.zstd"
 NODES = "[[nodes]]\nrack = '/{}'\ncount = {}\ncores = 8\nyarn_memory_mb = 16384\ndisk_read_mb_s = 400\n"
 
 
@@ -81,6 +82,9 @@ def recommending(runs):
             where = (*(run.folder for run in used), "--cluster", own[0].root / "cluster.toml")
             seconds, mb = measured(TROIKA, "recommend", *where, "--allow", s.REDUCES)
             print(f"| {job}, from {len(used)} | {seconds:.2f} | {mb:.0f} |", flush=True)
+    if recordings.SHARED.exists():
+        seconds, mb = measured(TROIKA, "recommend", TPC_DS, repeats=1)
+        print(f"| TPC-DS q72, from 1 | {seconds:.2f} | {mb:.0f} |", flush=True)
 
 
 def reading(work, name, log):
@@ -104,7 +108,7 @@ def main():
         print("\n| 1 GB Spark log from | troika history, s | json.loads, s | ratio | peak MB |\n" + "|---" * 5 + "|")
         logs = {job: next(histories(runs[f"{job}-00"].folder)) for job in ("star", "kmeans")}
         if recordings.SHARED.exists():
-            logs["TPC-DS q72"] = recordings.SHARED / "corpus/spark-events/spark3.5-dataproc-tpcds-q72.zstd"
+            logs["TPC-DS q72"] = TPC_DS
         for name, log in logs.items():
             reading(Path(folder), name, log)
 

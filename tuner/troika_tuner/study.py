@@ -36,7 +36,9 @@ class Study:
         if not abs(head_start) <= _LONGEST_HEAD_START:
             raise InputError(f"--head-start must be within {_LONGEST_HEAD_START} seconds of zero, not {head_start:g}.")
         others = [other.predictor().job for other in self.beside]
-        return learn(self.runs, self.cluster, ran_on=self.ran_on, beside=others, head_start=head_start, order=self.order)
+        return learn(
+            self.runs, self.cluster, ran_on=self.ran_on, beside=others, head_start=head_start, order=self.order
+        )
 
 
 def read_applications(arguments: Sequence[str], cluster_file: Path | None) -> list[Application]:
