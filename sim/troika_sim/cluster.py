@@ -76,6 +76,10 @@ class Cluster:
         return sum(node.yarn_memory_mb for node in self.nodes)
 
     @cached_property
+    def cores(self) -> float:
+        return sum(node.cores for node in self.nodes)
+
+    @cached_property
     def racks(self) -> dict[str, int]:
         return {rack: index for index, rack in enumerate(dict.fromkeys(node.rack for node in self.nodes))}
 

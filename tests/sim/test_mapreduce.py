@@ -34,6 +34,13 @@ def test_a_merged_split_lies_with_its_first_block():
     assert (list(found.near[:, 0]), list(found.near_share)) == ([1, 0], [0.5, 1])
 
 
+def test_a_run_with_a_map_count_hint_does_not_hide_the_block_size(own):
+    plain, hinted, merged = (own[f"map-only-{number}"] for number in ("00", "01", "08"))
+    job = learn([plain.measured, hinted.measured], plain.cluster).job
+    found = job.steps[0].model.splits(job.settings(merged.changes)[0], plain.cluster, 1)
+    assert len(found.sizes) == merged.measured.applications[0].task_count
+
+
 def test_a_gzip_file_is_one_split():
     found = splits.of_files([InputFile(9 * MB, MB, (), splittable=False)], s.DEFAULTS, "files", TWO_NODES, 1, 1)
     assert list(found.sizes) == [9 * MB]

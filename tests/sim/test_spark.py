@@ -62,6 +62,14 @@ def test_a_scan_waits_for_the_node_that_holds_its_files(recorded):
     assert patient > eager + 3
 
 
+def test_broadcasts_that_leave_the_tasks_no_heap_are_a_failure(own):
+    first = own["star-00"]
+    predictor = learn([first.measured], first.cluster)
+    assert (own["star-06"].status, own["star-07"].status) == ("succeeded", "failed")
+    assert predictor.predict(own["star-06"].changes).fails is None
+    assert "broadcast" in predictor.predict(own["star-07"].changes).fails
+
+
 def test_a_cache_that_no_longer_fits_costs_time(own):
     first = own["kmeans-00"]
     predictor = learn([first.measured], first.cluster)

@@ -51,3 +51,8 @@ def test_bad_files_do_not_sink_a_batch(troika, own, tmp_path):
 )
 def test_nothing_to_read_is_bad_input(troika, path, cause):
     troika("history", path).refused(cause)
+
+
+def test_every_own_run_has_the_status_that_yarn_gave_it(own):
+    """One is a Spark application that logged exit code 0 as YARN gave up on its executors."""
+    assert [run.measured.status for run in own.values()] == [run.status for run in own.values()]

@@ -31,7 +31,7 @@ class _Log:
         self.end: e.ApplicationEnd | None = None
         self.environment = e.EnvironmentUpdate()
         self.origin_ms = self.latest_ms = 0
-        self.last_job_failed = False
+        self.last_job_failed = self.tasks_failed = False
         self.troubles: set[Trouble] = set()
         self.tasks: list[Task] = []
         self.executors: list[Executor] = []
@@ -70,6 +70,7 @@ class _Log:
         self.troubles |= jobconf.troubles(event.removed_reason or "")
 
     def job_start(self, event: e.JobStart) -> None:
+        self.tasks_failed = False
         for stage in event.stage_infos:
             self.jobs.setdefault(stage.stage_id, (event.job_id, bool(event.properties and event.properties.execution)))
             self.last_rdds[stage.stage_id] = max((rdd.rdd_id for rdd in stage.rdd_info), default=-1)
@@ -88,6 +89,7 @@ class _Log:
         fetched, shuffled = metrics.shuffle_read_metrics, metrics.shuffle_write_metrics
         succeeded = reason.reason == "Success"
         if not succeeded:
+            self.tasks_failed |= reason.reason != "TaskKilled"
             self.troubles |= jobconf.troubles(f"{reason.class_name} {reason.loss_reason}")
         self.tasks.append(
             Task(
@@ -142,10 +144,10 @@ class _Log:
         )
 
     def status(self) -> Status:
-        """Before Spark 4 a log has no exit code, and the last job's result stands for it."""
+        """Before Spark 4 a log has no exit code. Since then it is 0 when YARN gives up on lost executors, too."""
         if self.end is None:
             return "incomplete"
-        failed = self.last_job_failed if self.end.exit_code is None else self.end.exit_code != 0
+        failed = self.end.exit_code or (self.last_job_failed and (self.end.exit_code is None or self.tasks_failed))
         return "failed" if failed else "succeeded"
 
     def settings(self, properties: dict[str, str]) -> dict[str, Any]:

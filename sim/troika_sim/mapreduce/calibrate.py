@@ -170,7 +170,7 @@ def _input(applications: Sequence[Application]) -> Input:
     if listed:
         return Input(listed, first.input_format, copies, sizes, {})
     # Splits that follow the blocks show the most. Failing those, the finest do.
-    untouched = {key: DEFAULTS[key] for key in (s.SPLIT_MIN, s.SPLIT_MAX)}.items()
+    untouched = {key: DEFAULTS[key] for key in (s.SPLIT_MIN, s.SPLIT_MAX, s.MAPS_HINT)}.items()
     clearest = max(same, key=lambda app: (untouched <= {**DEFAULTS, **app.settings}.items(), len(app.finished(MAP))))
     files = tuple(splits.inferred_files(clearest, {**DEFAULTS, **clearest.settings}))
     found = Input(files, first.input_format, copies, sizes, {})

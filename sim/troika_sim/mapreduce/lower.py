@@ -195,7 +195,7 @@ class MapReduceModel:
     def unseen(self, settings: Settings) -> tuple[str, float] | None:
         codec = codec_name(settings)
         if codec and settings[s.REDUCES] and codec not in self.volumes.ratios:
-            return f"how well {codec} compresses this job's data", 0.09 if codec in ("zlib", "BZip2") else 0.04
+            return f"how well {codec} compresses this job's data", 0.15 if codec in ("zlib", "BZip2") else 0.04
         if settings[s.REDUCES] > 1 and max(self.volumes.shares, default=1) == 1:
             return "how evenly the keys spread over several reducers", 0.04
         return None

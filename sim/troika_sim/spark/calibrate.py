@@ -21,7 +21,7 @@ _SIDE_THREADS = np.array([0.0, 0.25, 0.6, 1.2])
 _BUFFERING_MB = 40
 _GRANT_SECONDS = 0.15 + 1.5 * BEAT_SECONDS + 0.4
 """From a ready driver to its first executor's launch: beats to ask and to collect, and a node's beat between."""
-_SIZE, _WARM_UPS, _COLD_STARTS, _WORK = c.LINEAR + np.arange(4)
+_CROWDING, _SIZE, _WARM_UPS, _COLD_STARTS, _WORK = c.LINEAR + np.arange(5)
 
 
 def _node(cluster: Cluster, host: str) -> tuple[float, float]:
@@ -80,7 +80,8 @@ def _groups(plan: Plan, cluster: Cluster, scale: float, record_bytes: dict[objec
         units = c.quantities(plan.settings, records, written, record_bytes[step.key], memory, partitions_out, tasks_in)
         leading, beside = _first_wave(step.tasks)
         sizes = size(step, scale) * step.shares
-        rows = np.column_stack([units, sizes, leading, cold[own], [work[id(task)] for task in step.tasks]])
+        crowding = np.full(len(sizes), c.crowding(plan.settings, len(sizes), plan.executors, cluster))
+        rows = np.column_stack([units, crowding, sizes, leading, cold[own], [work[id(task)] for task in step.tasks]])
         kinds = np.where(beside_cold[own] + cold[own], 2, np.maximum(beside, leading))
         groups += [(step, rows[kinds == kind].sum(axis=0)) for kind in np.unique(kinds)]
     return groups
@@ -102,7 +103,7 @@ class _Steps:
         """The rates, the warm-ups and the misfits."""
         sizes, warm_ups = self.rows[:, _SIZE], self.rows[:, _WARM_UPS]
         blend = [np.interp(costs[c.SIDE_THREADS], _SIDE_THREADS, corner) for corner in np.eye(len(_SIDE_THREADS))]
-        work = self.rows[:, _WORK:] @ blend
+        work = self.rows[:, _WORK:] @ blend / (1 + costs[c.CROWDING] * self.rows[:, _CROWDING] / self.rows[:, c.TASK])
         noise = 0.08 * self.rows[:, _WORK] + 0.1
         own = (
             work - self.rows[:, : c.LINEAR] @ costs[: c.LINEAR] - self.rows[:, _COLD_STARTS] * costs[c.EXECUTOR_WARM_UP]

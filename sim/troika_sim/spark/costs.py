@@ -1,8 +1,11 @@
 """What each unit of Spark's own work costs, and how many units a stage has."""
 
+import math
+
 import numpy as np
 
 from troika_sim import settings as s
+from troika_sim.cluster import Cluster
 from troika_sim.fitting import Floats, Prior
 from troika_sim.settings import Settings
 from troika_sim.spark.partitions import slots
@@ -23,12 +26,14 @@ PRIORS = [
     Prior(1.0, 0.4, True),
     Prior(2.7, 0.25, True),
     Prior(0.25, 0.5),
+    Prior(0.02, 1.0),
 ]
 TASK, WRITTEN_RECORD, PARTITION_FILE, BLOCK, COMPARISON, SPILLED_BYTE, COLLECTED_RECORD = range(7)
 LINEAR = 7
-EXECUTOR_WARM_UP, STAGE_WARM_UP, EXECUTOR_START, SIDE_THREADS = range(LINEAR, LINEAR + 4)
-"""Seconds for an executor's first task, for its first task of a heavy stage and for its JVM to register; and how
-many threads run beside each task's own, to compile, collect or run Python."""
+EXECUTOR_WARM_UP, STAGE_WARM_UP, EXECUTOR_START, SIDE_THREADS, CROWDING = range(LINEAR, LINEAR + 5)
+"""Seconds for an executor's first task, for its first task of a heavy stage and for its JVM to register; how
+many threads run beside each task's own, to compile, collect or run Python; and the share of work that is added each
+time that the tasks on a core double, as they evict one another from its caches."""
 
 
 def unified_bytes(settings: Settings) -> float:
@@ -38,6 +43,10 @@ def unified_bytes(settings: Settings) -> float:
 
 def task_memory_bytes(settings: Settings, tasks: int, executors: int) -> float:
     return unified_bytes(settings) / min(slots(settings), -(-tasks // executors))
+
+
+def crowding(settings: Settings, tasks: int, executors: int, cluster: Cluster) -> float:
+    return math.log2(max(1.0, min(tasks, executors * slots(settings)) / cluster.cores))
 
 
 def quantities(

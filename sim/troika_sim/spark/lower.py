@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from troika_sim.settings import Settings
 from troika_sim.sizing import executor_container, granted_mb, misfit, spark_master_container
 from troika_sim.spark import costs as c
 from troika_sim.spark import partitions
-from troika_sim.spark.joins import broadcast_rank, replanned
+from troika_sim.spark.joins import broadcast_mb, broadcast_rank, heap_load, replanned
 from troika_sim.spark.plan import Plan, Sizing, Step, groups_made, initial_executors, needed_to_start
 
 BEAT_SECONDS = 0.5
@@ -83,7 +84,17 @@ class SparkModel:
                 return f"Spark refuses a {container.role} heap of {container.heap_mb} MB: the least is {_LEAST_HEAP_MB}"
         if settings[s.TASK_CPUS] > settings[s.EXECUTOR_CORES]:
             return f"a task's {settings[s.TASK_CPUS]} CPUs exceed an executor's {settings[s.EXECUTOR_CORES]} cores"
+        plan = self.plan(settings)
+        if heap_load(plan, settings) > self._survived_load:
+            return (
+                f"executors run out of heap: about {broadcast_mb(plan, settings):.0f} MB of broadcast tables and"
+                f" {partitions.slots(settings)} tasks at once do not fit {executor.heap_mb} MB"
+            )
         return misfit(cluster, settings[s.SPARK_QUEUE], [master], [executor])
+
+    @cached_property
+    def _survived_load(self) -> float:
+        return max(1.0, *(heap_load(plan, plan.settings) for plan in self.plans))
 
     def plan(self, settings: Settings) -> Plan:
         """That of the run whose settings would plan the query most alike."""
@@ -155,14 +166,15 @@ class SparkModel:
         load = build.application(master, [pool], stages, edges)
         # It waits once for the node, and once more for the rack.
         load.stages["patience"] = settings[s.LOCALITY_WAIT] * min(2, len(cluster.racks))
-        self._fill(load, plan, shapes, settings, fitting, len(cluster.nodes))
+        self._fill(load, plan, shapes, settings, fitting, cluster)
         return load
 
     def _fill(
-        self, load: Workload, plan: Plan, shapes: list[Shape], settings: Settings, executors: int, nodes: int
+        self, load: Workload, plan: Plan, shapes: list[Shape], settings: Settings, executors: int, cluster: Cluster
     ) -> None:
         counts = [len(shape.shares) for shape in shapes]
         side, first, own_seconds = self.costs[c.SIDE_THREADS], 0, []
+        nodes = len(cluster.nodes)
         copies = min(nodes, plan.settings[s.REPLICATION])
         stages = load.stages[_FIRST_STEP:]
         for step, shape, partitions_out, stage in zip(
@@ -188,6 +200,7 @@ class SparkModel:
                 each = c.quantities(settings, records, records, _SORTED_ROW_BYTES, memory, wanted, count)
                 units += step.extra_shuffles * each
             cpu = (seconds * shape.shares + units @ self.costs[: c.LINEAR]) / (1 + side)
+            cpu *= 1 + self.costs[c.CROWDING] * c.crowding(settings, count, executors, cluster)
             stage["variation"] = min(_MOST_VARIATION, self.variation / cpu.max() ** 0.5 + _LEAST_VARIATION)
             written_bytes = shape.written * (step.written_bytes / max(1.0, step.written_records))
             work = load.work[first : first + count]

@@ -70,7 +70,7 @@ def _compression(present: Settings) -> Dimension:
 def _mapreduce(model: MapReduceModel, present: Settings, cluster: Cluster) -> Space:
     dimensions = [*_split(model, present), _container(s.MAP_MB, s.MAP_HEAP, map_container(present), present, cluster)]
     if reducers := present[s.REDUCES]:
-        cores = round(sum(node.cores for node in cluster.nodes))
+        cores = round(cluster.cores)
         counts = [count for count in (*_COUNTS, cores) if reducers / 16 <= count <= max(4 * cores, 2 * reducers)]
         roomy_shuffle = {s.MERGE_SHARE: 0.9, s.SEGMENT_SHARE: 0.4}
         dimensions += [
