@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.workloads import MIXES, TRIPLED, WORKLOADS, drawn, make_data
+from bench.workloads import MIXES, SPARES, TRIPLED, WORKLOADS, drawn, make_data
 from troika_agent.connection import Connection
 from troika_sim.settings import QUEUE, REDUCES, SPARK_QUEUE
 
@@ -23,6 +23,7 @@ def planned(runs: int) -> list[list[dict]]:
         return {"run": f"runs/{label}", "job": job, "settings": settings, "input_scale": scale, "mix": mix}
 
     groups = [[line(f"{name}-{n:02}", name, drawn(name, n))] for n in range(runs) for name in WORKLOADS]
+    groups += [[line(f"{name}-{runs:02}", name, drawn(name, runs))] for name in SPARES]
     groups += [[line(f"{name}-large", name, {}, 3)] for name in TRIPLED]
     for number, (one, other) in enumerate(MIXES, 2):
         mix, queue = f"mix{number}", {SPARK_QUEUE if WORKLOADS[other].spark else QUEUE: "tuning"}

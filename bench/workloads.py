@@ -54,6 +54,8 @@ WORKLOADS = {
 
 MIXES = (("short-records", "skewed"), ("small-files", "map-only"), ("long-records", "star"))
 """Started together, the second in the other queue."""
+SPARES = ("star",)
+"""Run once more, as one of their draws fails."""
 TRIPLED = {"skewed": "/data/events", "long-records": "/data/blobs"}
 """Run with their input named three times."""
 
