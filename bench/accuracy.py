@@ -19,6 +19,8 @@ from bench import recordings
 from troika_sim.predict import learn
 
 SPLITS = 10
+SPARK_MASTER_SECONDS = 2
+"""From its container's start to the application's, which is all that a log has."""
 
 
 def error(predicted, real):
@@ -117,9 +119,9 @@ def with_settings(job, changes):
     return replace(job, steps=(replace(step, application=application),))
 
 
-def submitted(run):
+def master_start(run):
     first = run.measured.applications[0]
-    return first.started_ms / 1000 - first.queue_wait_seconds
+    return first.started_ms / 1000 - SPARK_MASTER_SECONDS * (first.engine == "spark")
 
 
 def other_conditions(by_job):
@@ -128,19 +130,23 @@ def other_conditions(by_job):
     predictors = {job: [learnt([run]) for run in runs] for job, runs in defaults.items()}
     everything, called = [run for runs in by_job.values() for run in runs], defaultdict(int)
     print()
-    row("run", "input", "real seconds", "median signed error, %")
-    row(*["---"] * 4)
+    row("run", "input", "real seconds", "median signed error, %", "told which master started when")
+    row(*["---"] * 5)
     for run in everything:
         found = [own.predict(run.changes, run.input_scale) for own in predictors[run.job]]
         called[run.status == "succeeded", any(own.fails for own in found), all(own.fails for own in found)] += 1
+        told = []
         if run.mix:
             partners = [other for other in everything if other.mix == run.mix and other is not run]
             beside = [with_settings(predictors[other.job][0].job, other.changes) for other in partners]
-            lead = submitted(partners[0]) - submitted(run)
-            found = [learnt([one], beside=beside, head_start=lead).predict(run.changes) for one in defaults[run.job]]
+            found, told = (
+                [learnt([one], beside=beside, head_start=lead).predict(run.changes) for one in defaults[run.job]]
+                for lead in (0, master_start(partners[0]) - master_start(run))
+            )
         if run.status == "succeeded" and not run.is_plain:
             real = run.measured.seconds
-            row(run.label, f"{run.input_scale}x", f"{real:.1f}", median(own.seconds / real - 1 for own in found))
+            errors = (median(own.seconds / real - 1 for own in some) if some else "" for some in (found, told))
+            row(run.label, f"{run.input_scale}x", f"{real:.1f}", *errors)
     failures = sum(count for (succeeded, _, _), count in called.items() if not succeeded)
     false = sum(count for (succeeded, by_any, _), count in called.items() if succeeded and by_any)
     print(f"\nFailures foreseen: {called[False, True, True]} of {failures}.", end=" ")

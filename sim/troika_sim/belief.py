@@ -12,8 +12,9 @@ USUAL_NOISE = 0.03
 """The deviation of log seconds between repeats, until a job's own repeats say otherwise."""
 _NOISE_WEIGHT = 3
 _OFFSET = 0.06
-_SLOPE = 0.12
+_SLOPE = 0.1
 _LOCAL = 0.035
+_OVERFIT = 0.028
 _WRONGNESS = np.array([0.5, 1.0, 2.0, 4.0, 8.0])
 """Multiples of the slope's and the process's spreads. The runs decide among them, so a wrong simulator loses weight."""
 _WRONGNESS_ODDS = np.array([0.3, 0.45, 0.17, 0.06, 0.02])
@@ -41,6 +42,8 @@ class Belief:
     def __init__(self, observations: list[Observation]) -> None:
         squares, freedom = repeat_noise(observations)
         self.noise = math.sqrt((squares + _NOISE_WEIGHT * USUAL_NOISE**2) / (freedom + _NOISE_WEIGHT))
+        self.overfit = _OVERFIT * (1 - 1 / len(observations))
+        """What a new run's miss has beyond those seen, which are of runs that the model was fitted to."""
         self._origin = math.log(observations[0].simulated)
         whole = [seen for seen in observations if not seen.is_lower_bound]
         self._learn(whole, np.log([seen.seconds / seen.simulated for seen in whole]))

@@ -78,7 +78,7 @@ class Predictor:
         if result.fails:
             return Prediction(math.inf, math.inf, math.inf, math.inf, result.fails)
         seconds, doubt = result.seconds * math.exp(correction), math.hypot(doubt, unseen[1] if unseen else 0)
-        reach = math.exp(_NINE_IN_TEN * math.hypot(doubt, max(self.belief.noise, result.spread)))
+        reach = math.exp(_NINE_IN_TEN * math.hypot(doubt, max(self.belief.noise, result.spread), self.belief.overfit))
         memory = result.memory_gb_seconds * math.exp(correction)
         return Prediction(
             seconds, seconds / reach, seconds * reach, memory, None, result.peak_mb, doubt, unseen and unseen[0]

@@ -17,6 +17,7 @@ _CONTAINER_DRAWS = 240
 _TASKS_A_CONTAINER = 4
 """So many tasks of a reusable pool count as one."""
 _MOST_DRAWS = 16
+_RACE_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Simulator:
             self._sites[key] = build.site(self.cluster, queues)
         site, rows = self._sites[key]
         load = build.joined(parts, order)
+        # Of jobs that are submitted together, either may get its master first, and with it the containers.
+        load.applications["jitter"] = _RACE_SECONDS * bool(self.beside and not self.head_start)
         load.applications["queue"] = [rows[queue.path] for queue in queues]
         return site, load
 

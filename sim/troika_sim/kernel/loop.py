@@ -76,7 +76,8 @@ def _prepare(world: World) -> None:
         application = world.applications[index]
         application.granted, application.ended = NONE, np.inf
         if world.stages[application.first_stage].waiting == 0:
-            a.after(world, application.gap, a.SUBMIT, index)
+            late = application.jitter * a.draw(rules.seed, whole(0), len(nodes) + index)
+            a.after(world, application.gap + late, a.SUBMIT, index)
 
 
 @inner

@@ -36,7 +36,7 @@ NODE = _row(
 QUEUE = _row("parent depth max_mb user_mb masters_mb max_applications fair", "share", "used_mb peak_mb held_mb running")
 APPLICATION = _row(
     "queue master_mb first_stage last_stage first_pool pools",
-    "gap beat linger",
+    "gap jitter beat linger",
     "state node armed used_mb granted tried",
     "submitted started ended beat_origin next_copy memory_mb_seconds",
 )

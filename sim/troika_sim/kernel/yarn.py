@@ -76,7 +76,8 @@ def _goes_first(world: World, one: Table, other: Table) -> bool:
             left = queues[left].parent
         else:
             right = queues[right].parent
-    return queues[left].used_mb * queues[right].share < queues[right].used_mb * queues[left].share
+    ahead = queues[left].used_mb * queues[right].share - queues[right].used_mb * queues[left].share
+    return ahead < 0 if ahead else one.submitted < other.submitted
 
 
 @inner

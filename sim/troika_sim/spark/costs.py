@@ -26,7 +26,7 @@ PRIORS = [
     Prior(1.0, 0.4, True),
     Prior(2.7, 0.25, True),
     Prior(0.25, 0.5),
-    Prior(0.02, 1.0),
+    Prior(0.02, 0.4),
 ]
 TASK, WRITTEN_RECORD, PARTITION_FILE, BLOCK, COMPARISON, SPILLED_BYTE, COLLECTED_RECORD = range(7)
 LINEAR = 7

@@ -158,7 +158,9 @@ class SparkModel:
         for number, (step, count) in enumerate(zip(plan.steps, counts, strict=True), _FIRST_STEP):
             lead = self.leads[step.key, plan.settings[s.ADAPTIVE]]
             warm = self.step_costs[step.key].warm_seconds
-            stages.append({"count": count, "lead_wait": lead, "warm_cpu": warm})
+            # Between stages the driver computes. A stage that starts beside others only waits for that same work.
+            planning = settings[s.DEPLOY_MODE] == "cluster" and number - _FIRST_STEP - 1 in (*step.after, -1)
+            stages.append({"count": count, "lead_cpu" if planning else "lead_wait": lead, "warm_cpu": warm})
             edges += [(_FIRST_STEP + before, number, NONE, before in step.parents) for before in step.after]
             edges += [(number, end, NONE, 0)] + [(_REGISTERED, number, NONE, 0)] * (not step.after)
         stages.append({"lead_wait": plan.closing_seconds})
