@@ -41,6 +41,14 @@ def test_a_run_with_a_map_count_hint_does_not_hide_the_block_size(own):
     assert len(found.sizes) == merged.measured.applications[0].task_count
 
 
+def test_a_later_step_has_a_map_for_each_reducer_before_it(own):
+    runs = [run for run in own.values() if run.job == "grep"]
+    simulator = learn([run.measured for run in runs], runs[0].cluster).simulator
+    for run in runs:
+        counts = simulator.lower(simulator.job.settings(run.changes), 1)[1].stages["count"]
+        assert counts[-3] == len(run.measured.applications[1].finished(MAP)), run.label
+
+
 def test_a_gzip_file_is_one_split():
     found = splits.of_files([InputFile(9 * MB, MB, (), splittable=False)], s.DEFAULTS, "files", TWO_NODES, 1, 1)
     assert list(found.sizes) == [9 * MB]

@@ -177,14 +177,17 @@ def _input(applications: Sequence[Application]) -> Input:
     for application in reversed(same):
         key, maps = found.split_key({**DEFAULTS, **application.settings}), application.finished(MAP)
         if all(task.preferred for task in maps) and (
-            key[-1] <= files[0].block_bytes or len(maps) != _count(found, key)
+            key[-1] <= files[0].block_bytes or not _explains(found, key, maps)
         ):
             found.seen[key] = [InputFile(m.input_bytes, m.input_bytes + 1, (m.preferred,), False) for m in maps]
     return found
 
 
-def _count(given: Input, key: tuple[float, ...]) -> int:
-    return sum(len(splits.cut(file.size_bytes, key[-1])) if file.splittable else 1 for file in given.files)
+def _explains(given: Input, key: tuple[float, ...], maps: list[Task]) -> bool:
+    """Whether cutting the inferred files gives about these maps' sizes."""
+    cuts = [splits.cut(file.size_bytes, key[-1]) if file.splittable else [file.size_bytes] for file in given.files]
+    sizes, seen = np.sort(np.concatenate(cuts)), sorted(task.input_bytes for task in maps)
+    return len(sizes) == len(seen) and np.allclose(sizes, seen, rtol=0, atol=0.25 * seen[-1])
 
 
 def calibrate(applications: Sequence[Application], cluster: Cluster) -> MapReduceModel:

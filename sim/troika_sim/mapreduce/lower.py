@@ -98,7 +98,7 @@ class MapReduceModel:
     def reading(self, count: int) -> "MapReduceModel":
         """The same job with its input in so many files, as when the job before it has that many reducers."""
         files = self.input.files
-        if count == len(files):
+        if count == len(files) and not self.input.seen:
             return self
         part = InputFile(sum(file.size_bytes for file in files) // count, files[0].block_bytes, ())
         return replace(self, input=replace(self.input, files=(part,) * count, seen={}), _splits={})
