@@ -51,8 +51,8 @@ def candidates(count, nodes, reducers_a_node):
 
 def simulation(work, sort):
     print(
-        "| sort | nodes | maps | mean reducers | candidates | whole command, s | ms a candidate | peak MB |\n"
-        + "|---" * 8
+        "| sort | nodes | maps | mean reducers | candidates | for one, s | for all, s | ms a further one | peak MB |\n"
+        + "|---" * 9
         + "|"
     )
     size = input_size(sort.measured.applications[0])
@@ -64,14 +64,16 @@ def simulation(work, sort):
     ):
         racks = max(2, nodes // 20)
         (work / "cluster.toml").write_text("".join(NODES.format(rack, nodes // racks) for rack in range(racks)))
-        (work / "each").write_text(
-            "\n".join(json.dumps({"settings": own}) for own in candidates(count, nodes, reducers))
-        )
+        lines = [json.dumps({"settings": own}) for own in candidates(count, nodes, reducers)]
         what_if = ("--cluster", work / "cluster.toml", "--ran-on", sort.root / "cluster.toml")
         more = ("--input-scale", gb * GB / size, "--each", work / "each", "--json")
+        (work / "each").write_text(lines[0])
+        one, _ = measured(TROIKA, "predict", sort.folder, *what_if, *more)
+        (work / "each").write_text("\n".join(lines))
         seconds, mb = measured(TROIKA, "predict", sort.folder, *what_if, *more)
         shape = f"{gb:,} GB | {nodes:,} | {gb * 8:,} | {nodes * sum(reducers) // 3:,} | {count:,}"
-        print(f"| {shape} | {seconds:.2f} | {1000 * seconds / count:.2f} | {mb:.0f} |", flush=True)
+        further = 1000 * (seconds - one) / (count - 1)
+        print(f"| {shape} | {one:.2f} | {seconds:.2f} | {further:.2f} | {mb:.0f} |", flush=True)
 
 
 def recommending(runs):
