@@ -49,6 +49,12 @@ def test_a_later_step_has_a_map_for_each_reducer_before_it(own):
         assert counts[-3] == len(run.measured.applications[1].finished(MAP)), run.label
 
 
+def test_inferred_files_widen_the_range_at_a_split_size_that_no_run_had(own):
+    plain, merged = own["map-only-00"], own["map-only-08"]
+    assert "NameNode" in learn([plain.measured], plain.cluster).predict(merged.changes).unseen
+    assert learn([plain.measured, merged.measured], plain.cluster).predict(merged.changes).unseen is None
+
+
 def test_a_gzip_file_is_one_split():
     found = splits.of_files([InputFile(9 * MB, MB, (), splittable=False)], s.DEFAULTS, "files", TWO_NODES, 1, 1)
     assert list(found.sizes) == [9 * MB]

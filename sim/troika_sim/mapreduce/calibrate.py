@@ -180,7 +180,7 @@ def _input(applications: Sequence[Application]) -> Input:
             key[-1] <= files[0].block_bytes or not _explains(found, key, maps)
         ):
             found.seen[key] = [InputFile(m.input_bytes, m.input_bytes + 1, (m.preferred,), False) for m in maps]
-    return found
+    return replace(found, inferred_from=frozenset(found.split_key({**DEFAULTS, **app.settings}) for app in same))
 
 
 def _explains(given: Input, key: tuple[float, ...], maps: list[Task]) -> bool:

@@ -73,6 +73,8 @@ class Input:
     """Of the first run's maps."""
     seen: dict[tuple[float, ...], list[InputFile]]
     """The splits that runs showed, each as an unsplittable file, by `split_key`."""
+    inferred_from: frozenset[tuple[float, ...]] = frozenset()
+    """The `split_key` of each run, where the files are inferred from splits and not listed by the NameNode."""
 
     def split_key(self, settings: Settings) -> tuple[float, ...]:
         total = sum(file.size_bytes for file in self.files)
@@ -198,4 +200,6 @@ class MapReduceModel:
             return f"how well {codec} compresses this job's data", 0.15 if codec in ("zlib", "BZip2") else 0.04
         if settings[s.REDUCES] > 1 and max(self.volumes.shares, default=1) == 1:
             return "how evenly the keys spread over several reducers", 0.04
+        if self.input.inferred_from and self.input.split_key(settings) not in self.input.inferred_from:
+            return "which blocks these splits join, as the NameNode was not asked", 0.025
         return None
