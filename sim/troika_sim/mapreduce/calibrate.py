@@ -48,10 +48,10 @@ class Replay:
     """From each task's start to the end of each phase. NaN where the history does not say."""
     weights: Floats
 
-    def simulated(self, costs: Floats) -> Floats:
-        """Each task gets the CPU that it counted, so that its time speaks of what no counter shows."""
+    def simulated(self, costs: Floats, expected: Floats) -> Floats:
+        """Each task gets the CPU that it counted and not `expected`, so its time shows what no counter does."""
         side, quantities = c.side_share(costs), self.quantities.copy()
-        luck = np.nan_to_num(self.counted / c.counted_seconds(quantities, costs), nan=1.0)
+        luck = np.nan_to_num(self.counted / expected, nan=1.0)
         quantities[:, :, : c.COUNTED] *= luck[:, None, None]
         self.load.pools["start_cpu"][:2] = costs[c.JVM_START] * (1 - side)
         self.load.pools["start_side_cpu"][:2] = costs[c.JVM_START] * side
@@ -60,8 +60,9 @@ class Replay:
         return (tasks["ends"] - tasks["pinned_start"][:, None])[self.rows]
 
     def residuals(self, costs: Floats) -> Floats:
-        counted = np.log((c.counted_seconds(self.quantities, costs) + 0.2) / (self.counted + 0.2)) / 0.06
-        timed = np.log((self.simulated(costs) + 2) / (self.durations + 2)) / 0.035
+        expected = c.counted_seconds(self.quantities, costs)
+        counted = np.log((expected + 0.2) / (self.counted + 0.2)) / 0.06
+        timed = np.log((self.simulated(costs, expected) + 2) / (self.durations + 2)) / 0.035
         return np.nan_to_num(np.column_stack([counted, timed]) * self.weights[:, None]).ravel()
 
 
@@ -174,13 +175,14 @@ def _input(applications: Sequence[Application]) -> Input:
     clearest = max(same, key=lambda app: (untouched <= {**DEFAULTS, **app.settings}.items(), len(app.finished(MAP))))
     files = tuple(splits.inferred_files(clearest, {**DEFAULTS, **clearest.settings}))
     found = Input(files, first.input_format, copies, sizes, {})
-    for application in reversed(same):
-        key, maps = found.split_key({**DEFAULTS, **application.settings}), application.finished(MAP)
+    keys = [found.split_key({**DEFAULTS, **app.settings}) for app in same]
+    for application, key in zip(reversed(same), reversed(keys), strict=True):
+        maps = application.finished(MAP)
         if all(task.preferred for task in maps) and (
             key[-1] <= files[0].block_bytes or not _explains(found, key, maps)
         ):
             found.seen[key] = [InputFile(m.input_bytes, m.input_bytes + 1, (m.preferred,), False) for m in maps]
-    return replace(found, inferred_from=frozenset(found.split_key({**DEFAULTS, **app.settings}) for app in same))
+    return replace(found, inferred_from=frozenset(keys))
 
 
 def _explains(given: Input, key: tuple[float, ...], maps: list[Task]) -> bool:

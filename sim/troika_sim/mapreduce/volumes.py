@@ -125,9 +125,9 @@ def _total(application: Application, counter: str, stage: int = MAP) -> float:
 
 def _with_combiner(volumes: Volumes, seen: Sequence[tuple[Application, Settings, Floats]]) -> Volumes:
     """Fits the curve of distinct keys to the combiner's counters, and at its far end to the reducers' groups."""
-    groups = max(1.0, _total(seen[0][0], "groups", REDUCE))
-    records = max(1.0, _total(seen[0][0], "emitted_records"))
-    record_bytes = 2 + _total(seen[0][0], "emitted_bytes") / records
+    first, first_settings, first_maps = seen[0]
+    groups, all_maps = max(1.0, _total(first, "groups", REDUCE)), first_maps.sum(axis=0, keepdims=True)
+    record_bytes = 2 + _total(first, "emitted_bytes") / max(1.0, _total(first, "emitted_records"))
     counters = [
         (np.array([task.combined_records for task in app.finished(MAP)]), _total(app, "shuffle_write_bytes"))
         for app, _, _ in seen
@@ -137,12 +137,13 @@ def _with_combiner(volumes: Volumes, seen: Sequence[tuple[Application, Settings,
         return replace(volumes, keys=values[0], key_skew=min(values[1], 4.0), combined_record_bytes=values[2])
 
     def residuals(values: Floats) -> Floats:
+        trial = varied(values)
         # All the records at once, in a buffer that never fills, give the reducers' groups.
-        whole = varied(values).rules(seen[0][1], 1)._replace(buffer_mb=2.0**40)
-        found = d.map_side(seen[0][2].sum(axis=0, keepdims=True), whole)[1][:, d.OUT_RECORDS]
+        whole = trial.rules(first_settings, 1)._replace(buffer_mb=2.0**40)
+        found = d.map_side(all_maps, whole)[1][:, d.OUT_RECORDS]
         misfits = [np.log((found + 1) / (groups + 1)) / 0.02]
         for (_, settings, columns), (combined, written) in zip(seen, counters, strict=True):
-            results = d.map_side(columns, varied(values).rules(settings, 1))[1]
+            results = d.map_side(columns, trial.rules(settings, 1))[1]
             misfits.append(np.log((results[:, d.COMBINED] + 1) / (combined + 1)) / 0.02 / len(columns) ** 0.5)
             if not codec_name(settings):
                 misfits.append(np.log((results[:, d.OUT_BYTES].sum(keepdims=True) + 1) / (written + 1)) / 0.02)

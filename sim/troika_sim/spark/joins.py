@@ -61,7 +61,9 @@ def _broadcast(steps: list[Step], table: int) -> None:
 
 def _shuffle(steps: list[Step], table: int) -> None:
     """A log does not say which stage used a broadcast. It is taken to be the largest that waited for it."""
+    if steps[table].written_records:
+        return
     users = [index for index, step in enumerate(steps) if step.tasks[0].start >= steps[table].tasks[-1].end]
-    if users and not steps[table].written_records:
+    if users:
         index = max(users, key=lambda user: steps[user].records)
         steps[index] = replace(steps[index], extra_shuffles=steps[index].extra_shuffles + 1)

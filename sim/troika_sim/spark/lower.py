@@ -98,6 +98,7 @@ class SparkModel:
 
     def plan(self, settings: Settings) -> Plan:
         """That of the run whose settings would plan the query most alike."""
+        wanted = self.coordinates(settings, 1.0)
 
         def distance(plan: Plan) -> tuple[float, ...]:
             own = plan.settings
@@ -105,7 +106,7 @@ class SparkModel:
                 abs(broadcast_rank(plan, own) - broadcast_rank(plan, settings)),
                 own[s.BROADCAST_BYTES] != settings[s.BROADCAST_BYTES],
                 own[s.ADAPTIVE] != settings[s.ADAPTIVE],
-                math.dist(self.coordinates(own, 1.0), self.coordinates(settings, 1.0)),
+                math.dist(self.coordinates(own, 1.0), wanted),
             )
 
         return min(self.plans, key=distance)
@@ -119,12 +120,13 @@ class SparkModel:
             sent = sum(plan.steps[parent].written_records for parent in step.parents)
             own = sum(shapes[parent].written.sum() for parent in step.parents) / sent if sent else growth
             shares = _shares(step, settings, executors, own, [shapes[parent].shares for parent in step.parents])
-            written = step.written_records * own * shares
             if any(plan.steps[parent].keys for parent in step.parents):
                 # It finishes an aggregate, which has as many groups however many tasks began it.
                 written = step.written_records * shares
             elif step.keys:
                 written = groups_made(step.records * own * shares, step.keys)
+            else:
+                written = step.written_records * own * shares
             shapes.append(Shape(shares, own, written))
         return shapes
 
