@@ -1,18 +1,18 @@
 """One real sandbox for all the tests, and a user's folder for each."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from integration import mini
+from integration.engine import NoEngineError
+from integration.tools import compiled_jar, job_toml, wait_for
 from troika_agent.connection import Connection
 from troika_agent.sandbox.keeper import processes
 
@@ -42,13 +42,7 @@ class Sandbox:
     def scratch(self):
         return self.cluster.hdfs.entries("troika-scratch")
 
-    @staticmethod
-    def wait_for(condition, seconds=120):
-        deadline = time.monotonic() + seconds
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "the condition never held"
-            time.sleep(0.5)
-        return result
+    wait_for = staticmethod(wait_for)
 
 
 @dataclass
@@ -71,14 +65,7 @@ class User:
         return json.loads(self.run(*arguments, "--json", **options)[0])
 
     def write_job(self, command, **rules):
-        lines = (f"{key} = {toml(value)}\n" for key, value in {"command": command, "repeatable": True, **rules}.items())
-        (self.folder / "troika.toml").write_text("[jobs.job]\n" + "".join(lines))
-
-
-def toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value)
+        (self.folder / "troika.toml").write_text(job_toml(command, **rules))
 
 
 @pytest.fixture(scope="session")
@@ -114,11 +101,13 @@ def user(sandbox, probed, tmp_path):
 
 @pytest.fixture(scope="session")
 def deaf_jar(sandbox, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deaf")
-    javac = shutil.which("javac", path=f"{os.environ.get('JAVA_HOME', '')}/bin:{os.environ['PATH']}")
-    source = Path(__file__).with_name("Deaf.java")
-    subprocess.run([javac, "-proc:none", "-cp", f"{sandbox.home}/lib/*", "-d", folder, source], check=True)
-    with zipfile.ZipFile(folder / "deaf.jar", "w") as jar:
-        for compiled in folder.glob("*.class"):
-            jar.write(compiled, compiled.name)
-    return str(folder / "deaf.jar")
+    return str(compiled_jar("Deaf", sandbox.home / "lib", tmp_path_factory.mktemp("deaf")))
+
+
+@pytest.fixture(scope="session")
+def docker_engine():
+    try:
+        with mini.built() as found:
+            yield found
+    except NoEngineError as error:
+        pytest.skip(f"needs Docker: {error}")

@@ -1,20 +1,28 @@
 """The probe and the history readers, against real daemons."""
 
+import dataclasses
 import tomllib
 
 import pytest
 from msgspec.structs import replace
 
-from troika_agent.history import remote
+from troika_agent.history import jobhistory, remote
 from troika_agent.measure import du, machine
+from troika_agent.measure.host import Host
 
 
 def test_the_probe_measures_this_machine_and_sizes_the_input(sandbox, probed):
     found = tomllib.loads(probed.read_text())
     (node,) = found["nodes"]
-    assert (node["name"], node["cores"], node["sources"]["cores"]) == ("localhost", machine.cores(), "measured")
+    assert (node["name"], node["cores"], node["sources"]["cores"]) == (
+        "localhost",
+        machine.measure(Host()).cores,
+        "measured",
+    )
     assert node["yarn_memory_mb"] == sandbox.cluster.yarn.load().total_mb
-    assert found["inputs"] == [{"path": "/data/rows", "size_bytes": 20_000_000, "size_with_replicas_bytes": 20_000_000}]
+    assert node["sources"]["disk_write_mb_s"] == "measured"
+    sizes = {"size_bytes": 20_000_000, "size_with_replicas_bytes": 20_000_000, "files": 2, "block_bytes": 4 * 2**20}
+    assert found["inputs"] == [{"path": "/data/rows", **sizes}]
 
 
 def test_a_new_probe_keeps_hand_edits(sandbox, user):
@@ -27,16 +35,16 @@ def test_a_new_probe_keeps_hand_edits(sandbox, user):
 
 def test_du_and_webhdfs_agree_on_a_path_with_spaces(sandbox, tmp_path, monkeypatch):
     sandbox.cluster.hdfs.write("/data/two  spaces/a b", b"12345")
-    by_command = du.sizes(sandbox.cluster, sandbox.home / "conf", ["/data/two  spaces"])
+    by_command = du.sizes(sandbox.cluster, ["/data/two  spaces"])
     monkeypatch.setenv("PATH", "")
-    assert by_command == du.sizes(sandbox.cluster, tmp_path, ["/data/two  spaces"])
+    assert by_command == du.sizes(dataclasses.replace(sandbox.cluster, conf=tmp_path), ["/data/two  spaces"])
     assert [(entry.path, entry.size_bytes) for entry in by_command] == [("/data/two  spaces", 5)]
 
 
 def test_files_and_the_history_server_tell_the_same_story(sandbox, user):
     teragen = min(app["id"] for app in sandbox.applications())
     from_files = remote.fetch(sandbox.cluster, teragen)
-    from_server = remote.from_server(sandbox.cluster.history_server, teragen.replace("application", "job"))
+    from_server = jobhistory.from_server(sandbox.cluster.history_server, teragen.replace("application", "job"))
     assert (from_files.status, from_files.task_count) == ("succeeded", 2)
     assert sum(task.output_records for task in from_files.tasks) == 200_000
     assert from_server.finished(0) == [replace(task, marks=()) for task in from_files.finished(0)]

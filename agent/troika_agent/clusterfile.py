@@ -1,18 +1,23 @@
 """cluster.toml: what the probe writes and users edit."""
 
+import contextlib
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
 from troika_agent.files import read_text, read_toml, reading
+from troika_agent.identity import Login
 from troika_agent.scheduler import read_scheduler, stock_node
 from troika_agent.sitefiles import Site, read_site
 from troika_sim.cluster import MAX_NODES, Cluster, Law, Node
 from troika_sim.errors import InputError
+
+if TYPE_CHECKING:
+    from troika_agent.connection import Connection
 
 Size = Annotated[int, Meta(gt=0, le=10**12)]
 Rate = Annotated[float, Meta(gt=0, le=1e12)]
@@ -29,6 +34,15 @@ class Hardware(Struct, kw_only=True, omit_defaults=True):
     network_mbit_s: Rate | None = None
 
 
+class DiskEntry(Struct):
+    """Every sample, from the least to the greatest."""
+
+    folder: str
+    device: str
+    read_mb_s: list[float]
+    write_mb_s: list[float]
+
+
 class NodeEntry(Hardware, kw_only=True, omit_defaults=True):
     name: str | None = None
     count: Size = 1
@@ -37,23 +51,34 @@ class NodeEntry(Hardware, kw_only=True, omit_defaults=True):
     """The figures as the probe found them. Where those above differ, they ask what if."""
     sources: dict[str, str] = field(default_factory=dict)
     """Whether each figure was measured, reported or assumed."""
+    processor: str | None = None
+    disks: list[DiskEntry] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Why a figure was not measured."""
 
 
-class RackEntry(Struct):
+class RackEntry(Struct, omit_defaults=True):
     name: str
-    uplink_mbit_s: Rate
+    uplink_mbit_s: Rate | None = None
+    across_mbit_s: Rate | None = None
+    """What one flow to another rack got."""
 
 
-class InputEntry(Struct):
+class InputEntry(Struct, omit_defaults=True):
     path: str
     size_bytes: int
     size_with_replicas_bytes: int | None = None
+    files: Size | None = None
+    block_bytes: Size | None = None
+    splittable: bool = True
 
 
 class ClusterFile(Struct, kw_only=True, omit_defaults=True):
     conf: str | None = None
+    ca: str | None = None
     hadoop_version: str | None = None
     variation: Law = "uniform"
+    edge: Hardware | None = None
     nodes: Annotated[list[NodeEntry], Meta(min_length=1)]
     racks: list[RackEntry] = field(default_factory=list)
     inputs: list[InputEntry] = field(default_factory=list)
@@ -65,6 +90,16 @@ class Described:
     probed: Cluster | None
     """The cluster as the probe found it, if it wrote the file."""
     conf: Path | None
+    ca: Path | None
+    inputs: list[InputEntry]
+    path: Path
+
+    def connect(self, login: Login | None = None) -> "Connection":
+        from troika_agent.connection import Connection
+
+        if self.conf is None:
+            raise InputError(f"{self.path}: has no conf, the folder of site files. Run troika-agent probe to write it.")
+        return Connection.from_conf(self.conf, login, self.ca)
 
 
 def read_cluster(path: Path, fallback: Site | None = None) -> Described:
@@ -75,20 +110,33 @@ def read_cluster(path: Path, fallback: Site | None = None) -> Described:
             raise InputError(f"{path}: nodes[{index}] has no cores, the one key that a node needs.")
     if sum(entry.count for entry in given.nodes) > MAX_NODES:
         raise InputError(f"{path}: more than the limit of {MAX_NODES:,} nodes.")
-    conf = None if given.conf is None else path.parent / Path(given.conf).expanduser()
+    conf = _beside(path, given.conf)
     if conf and not conf.is_dir():
         raise InputError(f"{path}: conf names {conf}, which is not a folder.")
     site = read_site(conf) if conf else fallback or Site()
-    stock = stock_node(site)
+    stock, uplinks = stock_node(site), {rack.name: rack.uplink_mbit_s for rack in given.racks if rack.uplink_mbit_s}
 
     def cluster(as_probed: bool) -> Cluster:
         nodes = tuple(
             node for index, entry in enumerate(given.nodes) for node in _nodes(entry, index, stock, as_probed)
         )
         scheduler = read_scheduler(site, conf, sum(node.yarn_memory_mb for node in nodes), len(nodes))
-        return Cluster(nodes, scheduler, {rack.name: rack.uplink_mbit_s for rack in given.racks}, given.variation)
+        return Cluster(nodes, scheduler, uplinks, given.variation)
 
-    return Described(cluster(False), cluster(True) if any(entry.probed for entry in given.nodes) else None, conf)
+    probed = cluster(True) if any(entry.probed for entry in given.nodes) else None
+    return Described(cluster(False), probed, conf, _beside(path, given.ca), given.inputs, path)
+
+
+def _beside(path: Path, name: str | None) -> Path | None:
+    return None if name is None else path.parent / Path(name).expanduser()
+
+
+def earlier_ca(path: Path) -> Path | None:
+    """So that a new probe needs no --ca. The file may be about to be replaced for being broken."""
+    with contextlib.suppress(InputError):
+        ca = _beside(path, read_toml(path, ClusterFile).ca)
+        return ca and ca.absolute()
+    return None
 
 
 def _nodes(entry: NodeEntry, index: int, stock: Node, as_probed: bool) -> list[Node]:

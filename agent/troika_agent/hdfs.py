@@ -1,11 +1,25 @@
 """Files on HDFS, through WebHDFS."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from troika_agent.rest import RefusedError, Service
 from troika_sim.errors import InputError, TroikaError
+
+_URI = re.compile(r"([a-z][\w+.-]*):(?://([^/]*)|(?=/))(/.*)?", re.DOTALL)
+
+
+class ElsewhereError(InputError):
+    """A path that is not on this cluster's HDFS."""
+
+
+def refuse_unsupported(scheme: str) -> None:
+    """Only the scheme is named, as an object store's URI may hold its keys."""
+    if scheme != "hdfs":
+        raise ElsewhereError(f"{scheme}:// paths are not supported yet. Copy the files to HDFS or to this host.")
 
 
 @dataclass(frozen=True)
@@ -23,19 +37,28 @@ class Entry:
         return self.path.rpartition("/")[2]
 
 
+@dataclass(frozen=True)
+class Usage:
+    size_bytes: int
+    with_replicas_bytes: int
+    files: int
+
+
 class Hdfs:
     def __init__(self, service: Service, uri: str) -> None:
         self.service, self.uri = service, uri
-        self.home = f"/user/{service.user}"
+
+    @property
+    def home(self) -> str:
+        return f"/user/{self.service.identity.user}"
 
     def absolute(self, path: str) -> str:
         """The path on this file system that a job means by this path or URI."""
-        if "://" in path:
-            scheme, _, rest = path.partition("://")
-            authority, _, inside = rest.partition("/")
-            if scheme != "hdfs" or urlsplit(f"//{authority}").hostname not in (None, urlsplit(self.uri).hostname):
-                raise InputError(f"{scheme}://.../{inside}: only paths on {self.uri} are supported so far.")
-            path = f"/{inside}"
+        if found := _URI.fullmatch(path):
+            scheme, authority, path = found[1], found[2] or "", found[3] or "/"
+            refuse_unsupported(scheme)
+            if urlsplit(f"//{authority}").hostname not in (None, urlsplit(self.uri).hostname):
+                raise ElsewhereError(f"{path} is on another HDFS. Only paths on {self.uri} are supported so far.")
         return (path if path.startswith("/") else f"{self.home}/{path}").rstrip("/") or "/"
 
     def status(self, path: str) -> Entry | None:
@@ -47,10 +70,9 @@ class Hdfs:
         found = self._ask(path, "LISTSTATUS")
         return [_entry(self.absolute(path), item) for item in found["FileStatuses"]["FileStatus"]] if found else []
 
-    def usage(self, path: str) -> tuple[int, int] | None:
-        """Bytes under a path, without and with replicas."""
+    def usage(self, path: str) -> Usage | None:
         found = self._ask(path, "GETCONTENTSUMMARY")
-        return found and (found["ContentSummary"]["length"], found["ContentSummary"]["spaceConsumed"])
+        return found and Usage(*(found["ContentSummary"][key] for key in ("length", "spaceConsumed", "fileCount")))
 
     def block_hosts(self, path: str) -> list[tuple[str, ...]]:
         """The hosts of each block of a file. This operation is in every release; its documented twin is not."""
@@ -75,11 +97,34 @@ class Hdfs:
     def read(self, path: str) -> bytes:
         return self.service.call("GET", self._url(path), {"op": "OPEN"}).content
 
+    def download(self, path: str, target: Path) -> None:
+        self.service.download(self._url(path), target, op="OPEN")
+
+    def permits(self, path: str, actions: str) -> bool:
+        """Whether this user may do these, spelt as in rwx or r-x."""
+        try:
+            self.service.call("GET", self._url(path), {"op": "CHECKACCESS", "fsaction": actions})
+        except RefusedError as error:
+            if error.status != 403:
+                raise
+            return False
+        return True
+
+    def known_as(self) -> str:
+        """The user that the NameNode takes this identity for."""
+        return str(self._ask("/", "GETHOMEDIRECTORY")["Path"]).rpartition("/")[2]
+
+    def delegation_token(self, renewer: str) -> str:
+        return str(self.service.get(self._url("/"), op="GETDELEGATIONTOKEN", renewer=renewer)["Token"]["urlString"])
+
+    def upload_address(self, path: str) -> str:
+        """On a DataNode. Asking creates nothing."""
+        query = {"op": "CREATE", "overwrite": "true", "permission": "600"}
+        return self.service.call("PUT", self._url(path), query, allow_redirects=False).headers["Location"]
+
     def write(self, path: str, data: bytes) -> Entry:
         """Creates or replaces a private file."""
-        query = {"op": "CREATE", "overwrite": "true", "permission": "600"}
-        redirect = self.service.call("PUT", self._url(path), query, allow_redirects=False)
-        self.service.send(redirect.headers["Location"], data)
+        self.service.send(self.upload_address(path), data)
         if entry := self.status(path):
             return entry
         raise TroikaError(f"{path} vanished from HDFS just after it was written.")
@@ -92,6 +137,7 @@ class Hdfs:
         self.service.call("DELETE", self._url(path), {"op": "DELETE", "recursive": "true"})
 
     def _url(self, path: str) -> str:
+        refuse_unsupported(urlsplit(self.uri).scheme or "file")
         return "/webhdfs/v1" + quote(self.absolute(path))
 
     def _ask(self, path: str, operation: str) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from lxml import etree
 
 from troika_agent.files import local_name, parse_xml, read_bytes
+from troika_agent.secrets import masked
 from troika_agent.sitefiles import Property, Site
 from troika_sim.cluster import Node, Queue, Scheduler
 from troika_sim.errors import InputError
@@ -135,10 +136,26 @@ def _share(size: str, whole: float, total_mb: int) -> float:
     return whole * value / 100 if unit == "%" else value * 1024 ** "MGT".index(unit) / max(1, total_mb)
 
 
-def _allocations(site: Site, folder: Path | None) -> etree._Element | None:
+def _allocation_file(site: Site) -> str:
     """The site files name where the ResourceManager keeps it, and a copy beside them has the same name."""
-    path = folder and folder / Path(site.get("yarn.scheduler.fair.allocation.file", "fair-scheduler.xml")).name
+    return Path(site.get("yarn.scheduler.fair.allocation.file") or "fair-scheduler.xml").name
+
+
+def _allocations(site: Site, folder: Path | None) -> etree._Element | None:
+    path = folder and folder / _allocation_file(site)
     return parse_xml(read_bytes(path), path) if path and path.exists() else None
+
+
+def fair_settings(site: Site, folder: Path) -> dict[str, tuple[str, str]]:
+    """Each value in the Fair Scheduler's file, under the names of what holds it, with its source."""
+    allocations, settings = _allocations(site, folder), {}
+    for element in allocations.iterdescendants() if allocations is not None else ():
+        if not len(element) and (element.text or "").strip():
+            names = [own.get("name") or local_name(own) for own in (element, *element.iterancestors())][-2::-1]
+            if len(names) > 1 and local_name(list(element.iterancestors())[-2]) in ("queue", "pool"):
+                names = ["root", *names[names[0] == "root" :]]
+            settings[".".join(names)] = masked((element.text or "").strip()), _allocation_file(site)
+    return settings
 
 
 def _fair_queues(allocations: etree._Element, total_mb: int) -> Iterator[Queue]:

@@ -10,9 +10,9 @@ from pathlib import Path
 from lxml import etree
 
 from troika_agent.files import local_name, parse_xml, read_bytes, read_text
+from troika_agent.oldnames import NEW_NAMES
 from troika_agent.secrets import MASK, is_secret, masked
 from troika_sim.errors import InputError
-from troika_sim.settings import NEW_NAMES
 
 SITE_FILES = ("core-site.xml", "hdfs-site.xml", "mapred-site.xml", "yarn-site.xml", "capacity-scheduler.xml")
 SPARK_FILE = "spark-defaults.conf"
@@ -21,23 +21,22 @@ _MAX_INCLUDES = 100
 _MAX_VALUE_LENGTH = 2**20
 _VARIABLE = re.compile(r"\$\{([^$} ]+)\}")
 _ENVIRONMENT = re.compile(r"env\.(.+?)(?:(:?-)(.*))?")
-_NEW_NAMES = {old: new for old, new in NEW_NAMES.items() if not old.startswith("spark.")} | {
-    "fs.default.name": "fs.defaultFS",
-    "dfs.http.address": "dfs.namenode.http-address",
-    "dfs.https.address": "dfs.namenode.https-address",
-    "dfs.name.dir": "dfs.namenode.name.dir",
-    "dfs.data.dir": "dfs.datanode.data.dir",
-    "dfs.permissions": "dfs.permissions.enabled",
-    "mapred.output.dir": "mapreduce.output.fileoutputformat.outputdir",
-    "mapred.output.compress": "mapreduce.output.fileoutputformat.compress",
-    "mapred.inmem.merge.threshold": "mapreduce.reduce.merge.inmem.threshold",
-}
 # The stock values that site files commonly refer to.
 _STOCK = {
     "hadoop.tmp.dir": "/tmp/hadoop-${user.name}",
     "yarn.resourcemanager.hostname": "0.0.0.0",
     "yarn.nodemanager.hostname": "0.0.0.0",
     "yarn.app.mapreduce.am.staging-dir": "/tmp/hadoop-yarn/staging",
+    "fs.defaultFS": "file:///",
+    "dfs.replication": "3",
+    "dfs.namenode.name.dir": "file://${hadoop.tmp.dir}/dfs/name",
+    "dfs.namenode.checkpoint.dir": "file://${hadoop.tmp.dir}/dfs/namesecondary",
+    "yarn.fail-fast": "false",
+    "yarn.nodemanager.local-dirs": "${hadoop.tmp.dir}/nm-local-dir",
+    "yarn.nodemanager.log-dirs": "${yarn.log.dir}/userlogs",
+    "yarn.nodemanager.recovery.enabled": "false",
+    "yarn.resourcemanager.max-completed-applications": "1000",
+    "yarn.timeline-service.hostname": "0.0.0.0",
 }
 
 
@@ -62,6 +61,9 @@ class Site:
         raw = self._raw(key)
         return self._expand(default if raw is None else raw, key).strip()
 
+    def expanded(self, text: str) -> str:
+        return self._expand(text, text)
+
     def shown(self) -> dict[str, tuple[str, str]]:
         """Each key's expanded value and source, without secrets, also where another value refers to one."""
         safe = Site(
@@ -79,6 +81,9 @@ class Site:
         if local_name(root) not in ("configuration", "property"):
             raise InputError(f"{path}: not a Hadoop site file: its root is <{local_name(root)}>, not <configuration>.")
         self.load_element(root, path)
+
+    def load_spark(self, path: Path) -> None:
+        self.properties.update((key, Property(raw, SPARK_FILE)) for key, raw in java_properties(read_text(path)))
 
     def load_element(self, element: etree._Element, path: Path) -> None:
         match local_name(element):
@@ -102,7 +107,7 @@ class Site:
                     final = child.text
         if not name:
             return
-        key = _NEW_NAMES.get(name, name)
+        key = NEW_NAMES.get(name, name)
         earlier = self.properties.get(key, Property(None, source))
         if not earlier.final:
             self.properties[key] = replace(earlier if raw is None else Property(raw, source), final=final == "true")
@@ -122,7 +127,7 @@ class Site:
             self.load(read_bytes(target), target)
 
     def _raw(self, key: str) -> str | None:
-        found = self.properties.get(_NEW_NAMES.get(key, key))
+        found = self.properties.get(NEW_NAMES.get(key, key))
         return _STOCK.get(key) if found is None else found.raw
 
     def _expand(self, raw: str, key: str) -> str:
@@ -144,7 +149,8 @@ class Site:
         if named := _ENVIRONMENT.fullmatch(name):
             value = self.environment.get(named[1])
             return named[3] if value is None or (not value and named[2] == ":-") else value
-        return getpass.getuser() if name == "user.name" else self._raw(name)
+        java = {"user.name": getpass.getuser(), "user.home": str(Path.home()), "java.io.tmpdir": "/tmp"}
+        return java[name] if name in java else self._raw(name)
 
 
 def read_site(folder: Path) -> Site:
@@ -157,7 +163,7 @@ def read_site(folder: Path) -> Site:
     site = Site()
     for path in present:
         if path.name == SPARK_FILE:
-            site.properties.update((key, Property(raw, path.name)) for key, raw in java_properties(read_text(path)))
+            site.load_spark(path)
         else:
             site.load(read_bytes(path), path)
     return site

@@ -37,25 +37,26 @@ class QueueLoad:
     masters_limit_mb: int | None
     """Room for application masters, for all users or for one, whichever is less."""
     masters_used_mb: int
+    is_running: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Application:
     id: str
-    kind: str
+    kind: str = ""
     state: str
     final_status: str
-    tags: tuple[str, ...]
-    progress: float
+    tags: tuple[str, ...] = ()
+    progress: float = 0.0
     submitted_ms: int
     launched_ms: int
     finished_ms: int
-    memory_mb_seconds: int
-    running_containers: int
-    preempted_containers: int
+    memory_mb_seconds: int = 0
+    running_containers: int = 0
+    preempted_containers: int = 0
     has_time_limit: bool
-    logs: str
-    diagnostics: str
+    logs: str = ""
+    diagnostics: str = ""
     """May hold secrets: classify it, and never store or show it."""
 
     @property
@@ -73,6 +74,27 @@ class Yarn:
 
     def version(self) -> str:
         return str(self.service.get(f"{_BASE}/info")["clusterInfo"]["hadoopVersion"])
+
+    def is_active(self) -> bool:
+        """Of the first ResourceManager that answers: this one question is never redirected."""
+        return bool(self.service.get(f"{_BASE}/info")["clusterInfo"].get("haState", "ACTIVE") == "ACTIVE")
+
+    def restarted_since(self, application_id: str) -> bool:
+        """An id holds the time at which its ResourceManager became active."""
+        self.load()
+        return str(self.service.get(f"{_BASE}/info")["clusterInfo"]["id"]) != application_id.split("_")[1]
+
+    def delegation_token(self, renewer: str) -> str:
+        answer = self.service.call("POST", f"{_BASE}/delegation-token", json={"renewer": renewer})
+        return str(self.service.json(answer)["token"])
+
+    def may_submit(self, queue: str) -> bool | None:
+        """None where it will not say: before Hadoop 3.1, and to anyone but an administrator."""
+        ask = {"user": self.service.identity.user, "queue-acl-type": "SUBMIT_APPLICATIONS"}
+        try:
+            return bool(self.service.get(f"{_BASE}/queues/{queue}/access", **ask)["allowed"])
+        except RefusedError:
+            return None
 
     def now(self) -> float:
         """The ResourceManager's own clock, which is the one that time limits go by."""
@@ -159,6 +181,7 @@ def _capacity_leaves(parent: Any, path: str, total_mb: int) -> Iterator[QueueLoa
                 queue["numPendingApplications"],
                 min(limits, default=None),
                 queue["usedAMResource"]["memory"],
+                queue.get("state", "RUNNING") == "RUNNING",
             )
         else:
             yield from _capacity_leaves(queue, own, total_mb)

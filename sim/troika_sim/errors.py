@@ -16,6 +16,10 @@ class InputError(TroikaError):
     exit_status = 2
 
 
+class UnreachableError(TroikaError):
+    """No server gave an answer, or none could be asked, so nothing is known about a request's effect."""
+
+
 class CutOffError(InputError):
     """A history that ends before it says whose it is."""
 

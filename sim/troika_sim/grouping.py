@@ -14,6 +14,11 @@ def job_name(application: Application) -> str:
     return application.action or _VARYING.sub("#", application.name)
 
 
+def job_pattern(application: Application) -> str:
+    """A wildcard pattern that the names of this job's runs match."""
+    return "*".join(re.sub(r"[*?[]", r"[\g<0>]", part) for part in _VARYING.split(application.name))
+
+
 def runs_of(applications: Iterable[Application]) -> list[Run]:
     """Applications that share their tags or workflow and follow closely are one run, until its first step recurs.
 

@@ -112,6 +112,8 @@ class Application(Struct, frozen=True, kw_only=True):
     """The Oozie action that launched it."""
     input_paths: tuple[str, ...] = ()
     output_path: str = ""
+    written: tuple[str, ...] = ()
+    """The paths and tables that a Spark query wrote to."""
     input_format: Literal["files", "old files", "combined files", "other"] = "other"
     input_file_count: int = 0
     input_files: tuple[InputFile, ...] = ()

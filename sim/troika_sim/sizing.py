@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster, Scheduler
+from troika_sim.run import Engine
 from troika_sim.settings import Settings
 from troika_sim.values import MB
 
@@ -59,6 +60,14 @@ def spark_master_container(settings: Settings) -> Container:
 
 def _overhead_mb(given_mb: int | None, derived_mb: float) -> int:
     return max(_LEAST_OVERHEAD_MB, int(derived_mb)) if given_mb is None else given_mb
+
+
+def containers(engine: Engine, settings: Settings) -> tuple[Container, list[Container]]:
+    """An application's master, and each kind of its workers."""
+    if engine == "spark":
+        return spark_master_container(settings), [executor_container(settings)]
+    tasks = [map_container(settings), *([reduce_container(settings)] if settings[s.REDUCES] else [])]
+    return Container("master", settings[s.MASTER_MB]), tasks
 
 
 def misfit(cluster: Cluster, queue_name: str, masters: list[Container], workers: list[Container]) -> str | None:

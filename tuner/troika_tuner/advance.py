@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from troika_agent import launcher
 from troika_agent.connection import Connection
-from troika_agent.launcher import Family
-from troika_agent.rest import RefusedError, UnreachableError
-from troika_sim.errors import TroikaError
+from troika_agent.submit import family as families
+from troika_agent.submit.family import Family
+from troika_agent.submit.script import GRACE_SECONDS
+from troika_sim.errors import TroikaError, UnreachableError
 from troika_tuner.outcome import judged
 from troika_tuner.store import Store
 from troika_tuner.trial import Trial
-from troika_tuner.venue import Venue
+from troika_tuner.venue import Venue, handle
 
-_OVERDUE_SECONDS = launcher.GRACE_SECONDS + 5
+_OVERDUE_SECONDS = GRACE_SECONDS + 5
 """After the limit, how long the ResourceManager is given to enforce it before Troika does."""
 
 
@@ -48,7 +48,7 @@ def advance(store: Store, connection: Connection, venue: Venue | None, trial: Tr
         if venue and (status := venue.hook("cleanup", trial)):
             left = f"Its cleanup command ended with status {status}, and may have left {venue.name(trial)}"
             trial = replace(trial, detail=f"{trial.detail}. {left}" if trial.detail else left)
-        connection.hdfs.delete(trial.folder)
+        families.clear(connection, handle(store.folder, trial))
     return Step(store.save(replace(trial, state="closed", outcome=trial.outcome or "not started")))
 
 
@@ -56,19 +56,15 @@ def _submit(store: Store, venue: Venue, trial: Trial) -> Step:
     connection, baseline = venue.connection, baseline_of(store, trial.tuning)
     run = baseline and store.run(baseline)
     settings = venue.settings(trial.changes, run.applications[0] if run else None)
-    if reason := venue.misfit(settings):
-        raise TroikaError(
-            f"A trial of {venue.job.name} cannot run: {reason}. Choose another queue, or lower launcher_mb."
-        )
+    venue.check_fit(settings)
     if reason := venue.busy(settings):
         return Step(trial, f"held back: {reason}", held_back=True)
     venue.check_space(baseline.output_bytes if baseline else None)
     # The random part keeps a copied or restored store from claiming another's applications and folders.
     tag = f"troika-{store.installation}-{trial.id}-{secrets.token_hex(3)}"
     folder = f"{venue.tuning.folder.rpartition('/')[0]}/{tag}"
-    trial = replace(
-        trial, state="submitted", application_id=connection.yarn.new_application_id(), tag=tag, folder=folder
-    )
+    own = "" if venue.job.on_edge else connection.yarn.new_application_id()
+    trial = replace(trial, state="submitted", application_id=own, tag=tag, folder=folder, on_edge=venue.job.on_edge)
     store.save(trial)
     try:
         connection.hdfs.make_folder(folder)
@@ -76,7 +72,7 @@ def _submit(store: Store, venue: Venue, trial: Trial) -> Step:
             raise TroikaError(f"{venue.job.where}.setup ended with status {status}. Run it by hand to see why.")
         now = connection.yarn.now()
         trial = store.save(replace(trial, submitted=now, expiry=now + limit_seconds(venue.job.limit_seconds, baseline)))
-        launcher.submit(connection, venue.submission(trial))
+        venue.submit(trial)
     except UnreachableError:
         raise  # The submission may have arrived all the same, which the next step finds out.
     except TroikaError:
@@ -86,16 +82,16 @@ def _submit(store: Store, venue: Venue, trial: Trial) -> Step:
 
 
 def _watch(store: Store, connection: Connection, venue: Venue | None, trial: Trial) -> Step:
-    family = launcher.family(connection, trial.application_id, trial.tag)
+    family = families.find(connection, handle(store.folder, trial))
     now = connection.yarn.now()
     if family.live:
         orphaned = family.launcher is None or (family.launcher.ended and not family.launcher.succeeded)
         if trial.cancelling or orphaned or now > trial.expiry + _OVERDUE_SECONDS:
-            launcher.kill(connection, family)
+            families.kill(connection, family)
             return Step(trial, "stopping")
-        launcher.bound(connection, family, trial.expiry)
+        families.bound(connection, family, trial.expiry)
         return Step(trial, _doing(family))
-    if family.launcher is None and not family.children and _never_ran(connection, trial):
+    if families.never_ran(connection, family):
         return Step(store.save(replace(trial, state="ended", outcome="not started")))
     # The ResourceManager's figure grows until the last container has gone.
     spent = sum(app.memory_mb_seconds for app in family.children) / 1024
@@ -107,14 +103,6 @@ def _watch(store: Store, connection: Connection, venue: Venue | None, trial: Tri
         return Step(store.save(replace(trial, state="ended", outcome="cancelled", detail="it was interrupted")))
     result = judged(venue, trial, family, baseline_of(store, trial.tuning), now)
     return Step(store.save(*result)) if result else Step(trial, "waiting for its history")
-
-
-def _never_ran(connection: Connection, trial: Trial) -> bool:
-    """A ResourceManager forgets applications too, but one that ran has had its script staged."""
-    try:
-        return not any(entry.name.startswith("launcher.sh") for entry in connection.hdfs.entries(trial.folder))
-    except RefusedError:
-        return False
 
 
 def _doing(family: Family) -> str:

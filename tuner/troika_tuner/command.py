@@ -50,26 +50,21 @@ def for_bash(command: str, values: Mapping[str, str], flags: Sequence[str] = ())
     return "".join(lines)
 
 
+def with_staged(command: str, files: Sequence[str]) -> tuple[str, str]:
+    """A path of this host's in the command stands for its staged copy, where the worker lacks it.
+
+    This gives the lines that decide which, and the command with a placeholder for each such path.
+    """
+    lines = ""
+    for index, path in enumerate(files):
+        own = path.rstrip("/")
+        pattern = rf"""(?<![^\s'"=,]){re.escape(own)}(?![^\s'",#/])"""
+        if "/" in own and re.search(pattern, command):
+            command, name = re.sub(pattern, f"{{_file{index}}}", command), f"troika__file{index}"
+            lines += f'{name}={shlex.quote(own)}; [[ -e ${name} ]] || {name}="$PWD/${{{name}##*/}}"\n'
+    return lines, command
+
+
 def as_text(template: str, values: Mapping[str, str]) -> str:
     """For a path, which no shell reads."""
     return _PLACEHOLDER.sub(lambda found: values.get(found[0][1:-1], found[0]), template)
-
-
-def own_flags(command: str) -> dict[str, str]:
-    """The -D options that the command itself passes."""
-    words = shlex.split(command)
-    glued = (
-        word[2:] or following for word, following in zip(words, [*words[1:], ""], strict=True) if word.startswith("-D")
-    )
-    return {key: value for key, _, value in (word.partition("=") for word in glued)}
-
-
-def redirected(command: str, tag: str, queue: str) -> str:
-    """A -D in the command would override the trial's tag and queue, so the tag joins it and the queue replaces it."""
-    command = re.sub(r"mapreduce\.job\.tags=", rf"\g<0>{tag},", command)
-    name = r"""(?:[\w.-]|\$\w+|\$?\{\w+\})+"""
-    return re.sub(
-        rf"""(mapreduce\.job\.queuename=|mapred\.job\.queue\.name=)(?:{name}|"{name}"|'{name}')""",
-        rf"\g<1>{queue}",
-        command,
-    )

@@ -10,11 +10,14 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from troika_agent.files import convert, read_toml, reading
-from troika_agent.launcher import is_keytab
+from troika_agent.hdfs import refuse_unsupported
+from troika_agent.identity import Login
+from troika_agent.submit.launcher import is_keytab
 from troika_sim.errors import InputError, suggestion
+from troika_sim.run import Engine
 from troika_sim.settings import lookup
 from troika_sim.values import duration_seconds
-from troika_tuner import command
+from troika_tuner import command, flags
 from troika_tuner.command import OUTPUT, SETTINGS, TRIAL
 from troika_tuner.trial import LEAST_RUNS, MOST_RUNS
 
@@ -33,7 +36,7 @@ class JobRules(Struct, kw_only=True, frozen=True):
     queue: Name = "default"
     launcher_queue: Name | None = None
     launcher_mb: Annotated[int, Meta(ge=256)] = 1024
-    submit: str = "rest"
+    submit: Literal["rest", "edge"] = "rest"
     repeatable: bool = False
     setup: str | None = None
     cleanup: str | None = None
@@ -45,12 +48,21 @@ class JobRules(Struct, kw_only=True, frozen=True):
     max_runs: Annotated[int, Meta(ge=LEAST_RUNS, le=MOST_RUNS)] = 12
     time_limit: str = "2h"
     max_wait: str = "30m"
+    engine: Engine | None = None
+    keytab: str | None = None
+    principal: str | None = None
+    match: str | None = None
+
+
+_NOT_COMPARED = ("engine", "keytab", "principal", "match")
 
 
 class _File(Struct, kw_only=True):
     cluster: str = "cluster.toml"
     state: str | None = None
     scratch: str = "troika-scratch"
+    keytab: str | None = None
+    principal: str | None = None
     jobs: dict[str, Any] = field(default_factory=dict)
 
 
@@ -66,6 +78,15 @@ class Job:
     deadline_seconds: float | None
     limit_seconds: float
     wait_seconds: float
+    login: Login
+
+    @property
+    def engine(self) -> Engine:
+        return self.rules.engine or flags.engine_of(self.command)
+
+    @property
+    def on_edge(self) -> bool:
+        return self.rules.submit == "edge"
 
     @property
     def command(self) -> str:
@@ -73,9 +94,9 @@ class Job:
 
     @property
     def launcher_queue(self) -> str:
-        return self.rules.launcher_queue or self.rules.queue
+        return (not self.on_edge and self.rules.launcher_queue) or self.rules.queue
 
-    def check_tunable(self) -> None:
+    def check_rules(self) -> None:
         """A trial repeats the job's side effects, so it must be declared safe, and must write where Troika says."""
         used, rules = command.placeholders(self.command), self.rules
         problems = {
@@ -86,15 +107,17 @@ class Job:
             " the output path, or name a table by {trial}": not used & {OUTPUT, TRIAL},
             "has no {output}, and no cleanup command to remove what {trial} names": OUTPUT not in used
             and not rules.cleanup,
-            "has no {settings} in its command. Put it where -D options go, before the job's own arguments": SETTINGS
+            "has no {settings} in its command. Put it after the options, before the job's own arguments": SETTINGS
             not in used,
-            "runs spark-submit, and tune submits only MapReduce so far. Use troika recommend": "spark-submit"
-            in self.command,
-            f'has submit = "{rules.submit}", and only "rest" is supported so far': rules.submit != "rest",
+            "runs Spark outside YARN. Pass --master yarn": not flags.own_flags(self.command)
+            .get(flags.SPARK_MASTER, "yarn")
+            .startswith(("yarn", "$", "{")),
         }
         for problem, applies in problems.items():
             if applies:
                 raise InputError(f"{self.where} {problem}.")
+
+    def check_files(self) -> None:
         for path in self.files:
             with reading(path):
                 path.stat()
@@ -116,9 +139,10 @@ class Job:
         return digest.hexdigest()[:16]
 
     def fingerprint(self, program: str) -> str:
-        """Budgets may change while a tuning lasts. Nothing else may."""
+        """Budgets and credentials may change while a tuning lasts. Nothing that bears on a run may."""
         rules = msgspec.structs.replace(self.rules, max_runs=LEAST_RUNS, time_limit="", max_wait="")
-        return hashlib.sha256(program.encode() + msgspec.json.encode(rules)).hexdigest()[:16]
+        compared = {key: value for key, value in msgspec.structs.asdict(rules).items() if key not in _NOT_COMPARED}
+        return hashlib.sha256(program.encode() + msgspec.json.encode(compared)).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -127,6 +151,7 @@ class Config:
     cluster: Path
     state: Path
     scratch: str
+    login: Login
     jobs: dict[str, Job]
 
     def job(self, name: str) -> Job:
@@ -139,20 +164,25 @@ class Config:
 def read_config(given: Path | None) -> Config:
     path = given or next((own for own in (Path("troika.toml"), SYSTEM_FILE) if own.exists()), None)
     if path is None:
-        raise InputError(f"There is no troika.toml here or in {SYSTEM_FILE.parent}. Write one, or pass --config FILE.")
+        raise InputError(
+            f"There is no troika.toml here or in {SYSTEM_FILE.parent}. Run troika init, or pass --config FILE."
+        )
     file = read_toml(path, _File)
+    if "://" in file.scratch:
+        refuse_unsupported(file.scratch.partition("://")[0])
     if not re.fullmatch(r"[\w./:@=+-]+", file.scratch) or ".." in file.scratch.split("/"):
         raise InputError(f"{path}: scratch must be a plain HDFS path, with no spaces, shell characters or '..'.")
     state = file.state or ("/var/lib/troika" if path == SYSTEM_FILE else ".troika")
-    jobs = {name: _job(path, name, rules) for name, rules in file.jobs.items()}
-    return Config(path, _beside(path, file.cluster), _beside(path, state), file.scratch, jobs)
+    login = Login(None, _beside(path, file.keytab) if file.keytab else None, file.principal)
+    jobs = {name: _job(path, name, rules, login) for name, rules in file.jobs.items()}
+    return Config(path, _beside(path, file.cluster), _beside(path, state), file.scratch, login, jobs)
 
 
 def _beside(path: Path, name: str) -> Path:
     return path.parent / Path(name).expanduser()
 
 
-def _job(path: Path, name: str, given: object) -> Job:
+def _job(path: Path, name: str, given: object, usual: Login) -> Job:
     where = f"{path}: jobs.{name}"
     rules = convert(given, JobRules, where)
     if taken := rules.variables.keys() & {SETTINGS, OUTPUT, TRIAL}:
@@ -167,6 +197,7 @@ def _job(path: Path, name: str, given: object) -> Job:
         except InputError as error:
             raise InputError(f"{where}.{key}: {error}") from None
 
+    own = Login(rules.user, _beside(path, rules.keytab) if rules.keytab else None, rules.principal)
     return Job(
         name,
         where,
@@ -177,4 +208,5 @@ def _job(path: Path, name: str, given: object) -> Job:
         None if rules.deadline is None else duration_seconds(rules.deadline, f"{where}.deadline"),
         duration_seconds(rules.time_limit, f"{where}.time_limit"),
         duration_seconds(rules.max_wait, f"{where}.max_wait"),
+        usual if own == Login() else own,
     )

@@ -1,6 +1,7 @@
 """Says what a set of changes does and why, and how to apply it."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from troika_sim import settings as s
@@ -8,6 +9,7 @@ from troika_sim.predict import Predictor
 from troika_sim.settings import CATALOGUE, Settings
 from troika_sim.sizing import map_container, reduce_container
 from troika_sim.values import Kind, spell
+from troika_tuner.flags import words
 from troika_tuner.search.dimensions import whole_space
 
 _NOTICEABLE = 0.005
@@ -65,17 +67,17 @@ def explained(predictor: Predictor, changes: Settings, by_cost: bool) -> list[Ch
     return result
 
 
-def flags(predictor: Predictor, changes: Settings) -> tuple[str, list[str]]:
+def flags(predictor: Predictor, changes: Settings, by_option: Collection[str]) -> tuple[str, list[str]]:
     """What to paste, and what to edit by hand: a flag for a heap would drop the owner's other Java options."""
-    applications, words, edits = [step.application for step in predictor.job.steps], [], []
+    applications, texts, edits = [step.application for step in predictor.job.steps], {}, []
     for key, text in s.spelt(changes).items():
         if CATALOGUE[key].kind is Kind.HEAP and any(app.java_options.get(key) for app in applications):
             edits.append(
                 f"In the job's Java options, set {key} to the ones it has now with {text} in place of their -Xmx."
             )
         else:
-            words += ["--conf", f"{key}={text}"] if CATALOGUE[key].engine == "spark" else [f"-D{key}={text}"]
-    return shlex.join(words), edits
+            texts[key] = text
+    return shlex.join(words(texts, by_option)), edits
 
 
 def as_json(changes: Settings) -> dict[str, object]:

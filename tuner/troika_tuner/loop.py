@@ -1,21 +1,22 @@
 """One tuning from start to verdict: ask the strategy, run its trials, learn, and ask again."""
 
+import contextlib
 import json
 import math
 import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Protocol
 
 from msgspec import structs
 
+from troika_agent.clusterfile import Described
 from troika_agent.connection import Connection
-from troika_agent.rest import UnreachableError
+from troika_agent.identity import Login
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster
-from troika_sim.errors import InputError, TroikaError
+from troika_sim.errors import InputError, TroikaError, UnreachableError
 from troika_sim.predict import learn
 from troika_sim.run import Run
 from troika_tuner.advance import advance
@@ -45,9 +46,13 @@ class Watcher(Protocol):
 class Loop:
     store: Store
     config: Config
-    conf: Path
-    cluster: Cluster
+    described: Described
     watcher: Watcher
+
+    @property
+    def cluster(self) -> Cluster:
+        """Trials run on the cluster as it is, whatever its file has been edited to ask."""
+        return self.described.probed or self.described.cluster
 
     def tune(self, job: Job, connection: Connection, max_runs: int) -> Venue:
         """Runs or resumes the job's tuning, and returns it with its verdict."""
@@ -66,7 +71,7 @@ class Loop:
             decision = Strategy(trials, earlier, lambda: self.knowledge(venue), max_runs, venue.tuning.seed).decide()
             if isinstance(decision, Verdict):
                 return replace(venue, tuning=self._finish(connection, venue.tuning, decision))
-            self.store.plan(venue.tuning.id, decision)
+            self.store.plan(venue.tuning.id, [_foreseen(venue, trial) for trial in decision])
 
     def cancel(self) -> None:
         """Kills what is running, and waits until the ResourceManager confirms it."""
@@ -96,6 +101,12 @@ class Loop:
         objective = Objective(venue.job.rules.objective, venue.job.deadline_seconds, most_mb)
         return Knowledge(predictor, replace(space, permits=permits), objective)
 
+    def _connect(self, tuning: Tuning) -> Connection:
+        """As the user that the tuning began with, whose job may have changed or gone since."""
+        job = self.config.jobs.get(tuning.job)
+        connection = self.described.connect(job.login if job else self.config.login)
+        return connection if connection.user == tuning.user else self.described.connect(Login(tuning.user))
+
     def _earlier(self, tuning: Tuning) -> list[Trial]:
         others = [
             own for own in self.store.tunings(tuning.job) if own.program == tuning.program and own.id != tuning.id
@@ -116,8 +127,8 @@ class Loop:
                     self.watcher.note(f"Resuming the tuning of {job.name}")
                     return tuning
                 self.watcher.note(f"{job.name} has changed since its last tuning began, so a new one starts")
-                self._finish(Connection.from_conf(self.conf, tuning.user), tuning, Verdict(summary="The job changed."))
-        variables = evaluate_variables(self.config, job)
+                self._finish(self._connect(tuning), tuning, Verdict(summary="The job changed."))
+        variables = evaluate_variables(self.config, job, connection)
         folder = f"{hdfs.absolute(self.config.scratch)}/troika-{self.store.installation}-{secrets.token_hex(3)}"
         tuning = Tuning(
             job=job.name,
@@ -146,7 +157,7 @@ class Loop:
         """Sees through whatever an earlier process left on the cluster, for any job."""
         for trial in self.store.in_flight():
             tuning = self.store.tuning(trial.tuning)
-            job, connection = self.config.jobs.get(tuning.job), Connection.from_conf(self.conf, tuning.user)
+            job, connection = self.config.jobs.get(tuning.job), self._connect(tuning)
             unchanged = (
                 job
                 and all(path.exists() for path in job.files)
@@ -173,13 +184,19 @@ class Loop:
                     f"Gave up after {venue.job.rules.max_wait}, {step.doing}. Run the command again to resume."
                 )
             if answered > deadline:
-                raise TroikaError(
-                    f"The kill of {trial.application_id} is not confirmed. It still ends at its time limit."
-                )
+                raise TroikaError(f"The kill of {trial.tag} is not confirmed. It still ends at its time limit.")
             if step.doing:
                 self.watcher.doing(trial, step.doing)
                 time.sleep(_POLL_SECONDS)
         self.watcher.closed(trial)
+
+
+def _foreseen(venue: Venue, trial: Trial) -> Trial:
+    """A baseline has no run to be predicted from. An input too large to simulate must not stop it."""
+    with contextlib.suppress(TroikaError):
+        if trial.role == "baseline" and (first := venue.first_prediction(venue.variables)) and not first.fails:
+            return structs.replace(trial, predicted_seconds=first.seconds)
+    return trial
 
 
 def _is_moot(trial: Trial, trials: Sequence[Trial], max_runs: int) -> bool:

@@ -1,18 +1,20 @@
 """Judges a trial whose applications have all ended."""
 
-from urllib.parse import urlsplit
+import re
 
 from msgspec.structs import replace
 
-from troika_agent import launcher
 from troika_agent.history import jobconf, remote
-from troika_agent.launcher import Family
+from troika_agent.measure.inputs import with_input_files
+from troika_agent.submit.family import Family, exit_status
+from troika_agent.submit.script import TIMED_OUT
 from troika_sim import settings as s
 from troika_sim.run import Application, Run
 from troika_tuner.trial import Outcome, Trial
 from troika_tuner.venue import Venue
 
 _HISTORY_SECONDS = 30
+_READ_KINDS = ("MAPREDUCE", "SPARK")
 _CLOCK_SLACK_SECONDS = 3
 _LONG_WAIT = 0.25
 """A trial that spent this share of its time in the queue is not blamed for running out of it."""
@@ -25,15 +27,14 @@ def judged(
 ) -> tuple[Trial, Run | None] | None:
     """None while a history is still on its way."""
     connection, children = venue.connection, family.children
-    histories = [remote.fetch(connection, child.id) if child.kind == "MAPREDUCE" else None for child in children]
-    missing = [
-        child for child, found in zip(children, histories, strict=True) if found is None and child.state == "FINISHED"
-    ]
-    if any(child.kind == "MAPREDUCE" and now - child.finished_ms / 1000 < _HISTORY_SECONDS for child in missing):
+    histories = [remote.fetch(connection, child.id, venue.event_logs(trial)) for child in children]
+    applications = [found for found in histories if found and found.status != "incomplete"]
+    whole = {application.id for application in applications}
+    missing = [child for child in children if child.id not in whole and child.state == "FINISHED"]
+    if any(child.kind in _READ_KINDS and now - child.finished_ms / 1000 < _HISTORY_SECONDS for child in missing):
         return None
-    applications = [found for found in histories if found]
     if applications and trial.role == "baseline":
-        applications[0] = remote.with_input_files(connection.hdfs, applications[0])
+        applications[0] = with_input_files(connection.hdfs, applications[0])
     run = Run(tuple(applications)) if applications and len(applications) == len(children) else None
     trial = replace(trial, state="ended", job_ids=tuple(child.id for child in children))
     if run and family.launcher:
@@ -53,10 +54,11 @@ def judged(
     elif children:
         started_ms = min(child.launched_ms or child.finished_ms for child in children)
         trial = replace(trial, seconds=(max(child.finished_ms for child in children) - started_ms) / 1000)
+    seen = list(filter(None, histories))
     outcome, detail = (
-        _stray_write(venue, trial, applications)
-        or _mishap(venue, trial, family, applications)
-        or (None if run else ("failed", "it left no MapReduce history, so it cannot be measured"))
+        _stray_write(venue, trial, seen)
+        or _mishap(venue, trial, family, seen)
+        or (None if run else ("failed", "it left no MapReduce history or Spark event log, so it cannot be measured"))
         or _mismatch(venue, trial, baseline)
         or ("succeeded", "")
     )
@@ -65,10 +67,10 @@ def judged(
 
 def _stray_write(venue: Venue, trial: Trial, applications: list[Application]) -> tuple[Outcome, str] | None:
     for application in applications:
-        path = urlsplit(application.output_path).path
-        own = f"{path}/".startswith(f"{trial.folder}/") or venue.name(trial) in path
-        if path and not own:
-            return "wrote elsewhere", f"{application.id} wrote outside {{output}}. Its configuration says where"
+        for target in filter(None, (application.output_path, *application.written)):
+            path = re.sub(r"^\w+:(//[^/]*)?", "", target)
+            if not f"{path}/".startswith(f"{trial.folder}/") and venue.name(trial) not in path:
+                return "wrote elsewhere", f"{application.id} wrote outside {{output}}. Its history says where"
     return None
 
 
@@ -78,7 +80,7 @@ def _mishap(venue: Venue, trial: Trial, family: Family, applications: list[Appli
     everyone = [family.launcher, *family.children]
     troubles = {trouble for app in applications for trouble in app.troubles}
     troubles |= jobconf.troubles(" ".join(app.diagnostics for app in everyone))
-    status = launcher.exit_status(venue.connection, trial.folder)
+    status = exit_status(venue.connection, family.handle)
     succeeded = all(app.succeeded for app in everyone)
     own_fault = next((cause for trouble, cause in _CAUSES.items() if trouble in troubles), None)
     if own_fault and not succeeded:
@@ -87,14 +89,15 @@ def _mishap(venue: Venue, trial: Trial, family: Family, applications: list[Appli
         return "disturbed", "it was preempted"
     if "lost node" in troubles or any(app.master_attempts > 1 for app in applications):
         return "disturbed", "it lost a node"
+    # A ResourceManager that takes over has lost its count of the memory held, and grants nothing meanwhile.
+    if (first := next((app.id for app in everyone if app.id), None)) and venue.connection.yarn.restarted_since(first):
+        return "disturbed", "the ResourceManager restarted or failed over"
     if succeeded:
         if own_fault and trial.changes:
             return "failed", f"some of {own_fault}"
         return None if family.children else ("failed", "its command started no YARN application with the trial's tag")
     stopped = [app for app in everyone if app.state == "KILLED"]
-    if status == launcher.TIMED_OUT or any(
-        app.finished_ms / 1000 >= trial.expiry - _CLOCK_SLACK_SECONDS for app in stopped
-    ):
+    if status == TIMED_OUT or any(app.finished_ms / 1000 >= trial.expiry - _CLOCK_SLACK_SECONDS for app in stopped):
         limit = trial.expiry - trial.submitted
         waited = sum(((app.launched_ms or app.finished_ms) - app.submitted_ms) / 1000 for app in everyone)
         if waited > max(_LONG_WAIT * limit, 5):
@@ -109,6 +112,8 @@ def _mishap(venue: Venue, trial: Trial, family: Family, applications: list[Appli
         if status is None
         else f"its command {_STATUSES.get(status, f'ended with status {status}')}"
     )
+    if trial.on_edge:
+        return "failed", f"{cause.replace('the worker', 'this host')}. Run it by hand to see why"
     return "failed", f"{cause}. See the container logs of {family.launcher.id}, starting at {family.launcher.logs}"
 
 

@@ -29,8 +29,8 @@ _SCHEMA = (
 
 
 class Store:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
+        self._database, self.folder = database, folder
         self.installation: str = database.execute("SELECT id FROM installation").fetchone()[0]
 
     def tunings(self, job: str) -> list[Tuning]:
@@ -86,7 +86,9 @@ def _text(record: Trial | Tuning) -> str:
 
 def _without_free_text(run: Run) -> Run:
     """Names and paths come from a job's arguments, which may hold secrets."""
-    return Run(tuple(replace(app, name="", action="", input_paths=(), output_path="") for app in run.applications))
+    return Run(
+        tuple(replace(app, name="", action="", input_paths=(), output_path="", written=()) for app in run.applications)
+    )
 
 
 @contextlib.contextmanager
@@ -109,7 +111,7 @@ def opened(folder: Path, writing: bool = True) -> Iterator[Store]:
                 raise TroikaError(f"{path} has format {version}, and this Troika reads up to {FORMAT}. Upgrade Troika.")
             if version == 0:
                 _create(database)
-            yield Store(database)
+            yield Store(database, folder)
         except sqlite3.Error as error:
             raise TroikaError(f"{path}: {error}. A trial that is running still ends at its time limit.") from None
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from troika_agent.clusterfile import Described, read_cluster
-from troika_agent.history.local import APPLICATION_ID, histories, read_history
 from troika_agent.oozie import read_workflow
 from troika_agent.scheduler import read_scheduler, site_of, stock_node
 from troika_sim.cluster import Cluster
-from troika_sim.errors import InputError, suggestion
+from troika_sim.errors import InputError, TroikaError, suggestion
 from troika_sim.grouping import job_name, runs_of
 from troika_sim.inference import as_it_was, hosts_of, inferred_cluster
 from troika_sim.predict import Predictor, learn
 from troika_sim.run import Application, Run
+from troika_tuner.lookup import Lookup
 
 _LONGEST_HEAD_START = 86400
 
@@ -42,18 +42,15 @@ class Study:
 
 
 def read_applications(arguments: Sequence[str], cluster_file: Path | None) -> list[Application]:
-    applications = []
+    applications, lookup = [], Lookup(cluster_file)
     for argument in arguments:
-        if APPLICATION_ID.fullmatch(argument) and not Path(argument).exists():
-            from troika_tuner.lookup import application_by_id
-
-            applications.append(application_by_id(argument, cluster_file))
-            continue
-        paths = list(histories(Path(argument)))
-        found = [(path, read_history(path)) for path in paths if len(paths) == 1 or not _is_clutter(path)]
+        read = list(lookup.read(argument))
+        found = [(path, own) for path, own in read if len(read) == 1 or not _is_clutter(Path(path))]
         if not found:
             raise InputError(f"{argument}: holds no .jhist file or Spark event log.")
         for path, application in found:
+            if isinstance(application, TroikaError):
+                raise application
             if application.status == "incomplete":
                 raise InputError(f"{path}: the history is incomplete: it is cut off, or the job is still running.")
             if (
@@ -64,7 +61,7 @@ def read_applications(arguments: Sequence[str], cluster_file: Path | None) -> li
                 raise InputError(
                     f"{path}: its _conf.xml is not beside it, so its settings are unknown. Copy that file too."
                 )
-        applications += [application for _, application in found]
+            applications.append(application)
     return applications
 
 

@@ -34,6 +34,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     application_id: str = ""
     tag: str = ""
     folder: str = ""
+    on_edge: bool = False
+    """Its command runs on this host, so it has no launcher and no application id."""
     submitted: float = 0.0
     expiry: float = 0.0
     """Both by the ResourceManager's clock."""

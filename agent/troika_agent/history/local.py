@@ -14,8 +14,8 @@ from troika_sim.run import Application
 
 MAX_JHIST_BYTES = 2 * 2**30
 APPLICATION_ID = re.compile(r"(application|job)(_\d+_\d+)")
-_JOB_ID = re.compile(r"job_\d+_\d+")
-_COMPANIONS = re.compile(r"^\.|^appstatus_|_conf\.xml$|\.summary$")
+JOB_ID = re.compile(r"job_\d+_\d+")
+COMPANIONS = re.compile(r"^\.|^appstatus_|_conf\.xml$|\.summary$")
 
 
 def histories(path: Path) -> Iterator[Path]:
@@ -27,7 +27,7 @@ def histories(path: Path) -> Iterator[Path]:
         children = sorted(path.iterdir())
     for child in children:
         is_loop = child.is_symlink() and path.resolve().is_relative_to(child.resolve())
-        if not _COMPANIONS.search(child.name) and not is_loop:
+        if not COMPANIONS.search(child.name) and not is_loop:
             # A folder that cannot be listed is passed on, so that reading it says why.
             yield from histories(child) if os.access(child, os.R_OK) else [child]
 
@@ -68,7 +68,7 @@ def read_or_name(path: Path) -> Application:
 
 def _conf_beside(path: Path) -> dict[str, jobconf.Entry]:
     """By the job's id in the name; for a renamed history, by its own name or as the folder's only configuration."""
-    named = _JOB_ID.match(path.name)
+    named = JOB_ID.match(path.name)
     conf = path.with_name(f"{named[0] if named else path.stem}_conf.xml")
     if not named and not conf.exists():
         confs, others = list(path.parent.glob("*_conf.xml")), list(path.parent.glob("*.jhist"))

@@ -19,6 +19,8 @@ from troika_sim.values import MB
 _PREFIX = b'{"Event":"'
 _SQL = b"org.apache.spark.sql.execution.ui."
 _PYTHON = re.compile(r"Python|Pandas|InArrow")
+_OUT_OF_HEAP = re.compile(r"Exit status: (143|52)\b")
+"""Spark has the JVM kill itself on running out of heap. When YARN kills it, the status is negative."""
 _NO_METRICS = e.TaskMetrics()
 
 
@@ -68,6 +70,8 @@ class _Log:
 
     def executor_removed(self, event: e.ExecutorRemoved) -> None:
         self.troubles |= jobconf.troubles(event.removed_reason or "")
+        if _OUT_OF_HEAP.search(event.removed_reason or ""):
+            self.troubles.add("heap")
 
     def job_start(self, event: e.JobStart) -> None:
         self.tasks_failed = False
@@ -186,6 +190,7 @@ class _Log:
             troubles=tuple(sorted(self.troubles)),
             group=jobconf.digest(properties.get("spark.oozie.job.id") or properties.get("spark.yarn.tags", "")),
             action=masked(properties.get("spark.oozie.action.id", "").partition("@")[2]),
+            written=tuple(self.plans.written),
             stages=tuple(stages),
             executors=tuple(Executor(x.id, x.host, (x.added - start.timestamp) / 1000) for x in self.executors),
             order_matters=self.plans.order_matters or moves_records or not any(stage.sql for stage in stages),
@@ -212,7 +217,7 @@ _HANDLERS: dict[bytes, tuple[msgspec.json.Decoder[Any], Callable[[_Log, Any], No
 _PLAN_HANDLERS = {
     _SQL + b"SparkListenerSQL" + name: handler
     for name, handler in (
-        (b"ExecutionStart", Plans.update),
+        (b"ExecutionStart", Plans.start),
         (b"AdaptiveExecutionUpdate", Plans.update),
         (b"ExecutionEnd", Plans.end),
     )

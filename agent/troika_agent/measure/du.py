@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 from troika_agent.clusterfile import InputEntry
 from troika_agent.connection import Connection
@@ -20,19 +19,20 @@ def parse_du(text: str) -> list[InputEntry]:
     return [InputEntry(path, int(size), int(held) if held else None) for size, held, path in _ROW.findall(text)]
 
 
-def sizes(cluster: Connection, conf: Path, paths: list[str]) -> list[InputEntry]:
-    """Through WebHDFS where this host has no hdfs command. Only the command expands wildcards."""
+def sizes(cluster: Connection, paths: list[str]) -> list[InputEntry]:
+    """Through WebHDFS where this host has no hdfs command."""
     paths = [cluster.hdfs.absolute(path) for path in paths]
-    program = shutil.which("hdfs", path=str(conf.parent / "bin")) or shutil.which("hdfs")
+    program = shutil.which("hdfs", path=str(cluster.conf.parent / "bin")) or shutil.which("hdfs")
     if program is None:
         found = [(path, cluster.hdfs.usage(path)) for path in paths]
         if missing := [path for path, usage in found if usage is None]:
             raise InputError(f"{missing[0]}: no such path on HDFS.")
-        return [InputEntry(path, *usage) for path, usage in found if usage]
-    env = os.environ | {"HADOOP_CONF_DIR": str(conf), "HADOOP_USER_NAME": cluster.user}
+        return [InputEntry(path, usage.size_bytes, usage.with_replicas_bytes) for path, usage in found if usage]
+    env = os.environ | {"HADOOP_CONF_DIR": str(cluster.conf)} | cluster.identity.environment()
+    literal = [re.sub(r"[\\*?[\]{}]", r"\\\g<0>", path) for path in paths]
     try:
         done = subprocess.run(
-            [program, "dfs", "-du", "-s", *paths], env=env, capture_output=True, text=True, timeout=_SECONDS
+            [program, "dfs", "-du", "-s", *literal], env=env, capture_output=True, text=True, timeout=_SECONDS
         )
     except subprocess.TimeoutExpired:
         raise TroikaError(f"hdfs dfs -du gave no answer in {_SECONDS} s. Check that the NameNode is up.") from None

@@ -1,65 +1,122 @@
-"""Puts together what cluster.toml says: this machine, the ResourceManager's nodes and the inputs' sizes."""
+"""Puts together what cluster.toml says: the workers, the edge node and the inputs' sizes."""
 
-import os
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median, median_high
 from typing import Any
 
-from troika_agent.clusterfile import ClusterFile, Hardware, NodeEntry
+from msgspec.structs import replace
+
+from troika_agent.clusterfile import ClusterFile, Hardware, InputEntry, NodeEntry, RackEntry
 from troika_agent.connection import Connection
-from troika_agent.measure import du, machine
+from troika_agent.measure import du, host, inputs, machine, network, workers
+from troika_agent.measure.shells import Local
+from troika_agent.measure.workers import Method, Worker
 from troika_agent.yarn import NodeReport
 from troika_sim.cluster import Node
-from troika_sim.errors import TroikaError
+from troika_sim.errors import InputError, TroikaError
+
+_USUAL_SPREAD = {"cores": 1.15, "memory_mb": 1.15, "yarn_memory_mb": 1.15, "network_mbit_s": 1.25}
+_USUAL_SPREAD |= {"disk_read_mb_s": 2.0, "disk_write_mb_s": 2.0}
+"""A short test of a disk that is in use varies much."""
 
 
-def probe_cluster(conf: Path, inputs: list[str], say: Callable[[str], None]) -> ClusterFile:
-    conf = conf.absolute()
-    cluster = Connection.from_conf(conf)
+def running_nodes(cluster: Connection) -> list[NodeReport]:
+    if reports := sorted(cluster.yarn.nodes(), key=lambda report: report.host):
+        return reports
+    raise TroikaError("The ResourceManager has no running node. Start a NodeManager, then probe again.")
+
+
+def probe_cluster(
+    cluster: Connection, paths: list[str], method: Method, over_ssh: bool, say: Callable[[str], None]
+) -> ClusterFile:
+    paths = [cluster.hdfs.absolute(path) for path in paths]
     say(f"Asking the ResourceManager at {cluster.yarn.service.urls[0]}")
-    version, reports = cluster.yarn.version(), sorted(cluster.yarn.nodes(), key=lambda report: report.host)
-    if not reports:
-        raise TroikaError("The ResourceManager has no running node. Start a NodeManager, then probe again.")
-    say("Sizing the inputs")
-    paths = inputs or [cluster.hdfs.home] * bool(cluster.hdfs.status(cluster.hdfs.home))
-    sizes = du.sizes(cluster, conf, paths) if paths else []
-    measured = {}
-    if any(machine.is_this_machine(report.host) for report in reports):
-        say("Measuring this machine")
-        measured = _this_machine(cluster)
-    nodes = [_entry(report, measured if machine.is_this_machine(report.host) else {}) for report in reports]
-    return ClusterFile(conf=str(conf), hadoop_version=version, nodes=nodes, inputs=sizes)
-
-
-def _this_machine(cluster: Connection) -> dict[str, Any]:
-    """The disk is the one that tasks spill to, where this user may write there."""
-    spills = Path(
-        cluster.site.get("yarn.nodemanager.local-dirs", "${hadoop.tmp.dir}/nm-local-dir")
-        .split(",")[0]
-        .removeprefix("file://")
+    version, reports = cluster.yarn.version(), running_nodes(cluster)
+    sizes = _named_inputs(cluster, paths) if paths else []
+    racks = {report.host: report.rack for report in reports if over_ssh or machine.is_this_machine(report.host)}
+    with ThreadPoolExecutor(1) as pool:
+        sizing = pool.submit(_sized, cluster, sizes, say)
+        measured = workers.measure(racks, method, say)
+        results = {test: speed for worker in measured.values() for test, speed in worker.sent.items()}
+        sizes = sizing.result()
+    links, edge = network.link_speeds(results), machine.measure(host.parse(Local().run(host.COMMAND)))
+    nodes = [_entry(own, measured.get(own.host, Worker()), links.get(own.host), edge) for own in reports]
+    return ClusterFile(
+        conf=str(cluster.conf),
+        hadoop_version=version,
+        edge=edge,
+        nodes=nodes,
+        racks=[
+            RackEntry(rack, speed if is_uplink else None, speed)
+            for rack, (speed, is_uplink) in sorted(network.rack_speeds(results, racks).items())
+        ],
+        inputs=sizes,
     )
-    read, write = machine.disk_mb_s(spills if os.access(spills, os.W_OK) else Path(tempfile.gettempdir())) or (
-        None,
-        None,
-    )
-    figures = {
-        "cores": machine.cores(),
-        "memory_mb": machine.memory_mb(),
-        "disk_read_mb_s": read,
-        "disk_write_mb_s": write,
-        "network_mbit_s": machine.network_mbit_s(),
-    }
-    return {key: value for key, value in figures.items() if value}
 
 
-def _entry(report: NodeReport, measured: dict[str, Any]) -> NodeEntry:
+def _named_inputs(cluster: Connection, paths: list[str]) -> list[InputEntry]:
+    """Their files, which du does not show. A mistyped path is refused before anything is measured."""
+    listed = []
+    for path in paths:
+        if not (found := inputs.matching(cluster.hdfs, path)):
+            raise InputError(f"{path}: no such path on HDFS.")
+        listed += [inputs.described(cluster.hdfs, entry) for entry in found]
+    return listed
+
+
+def _sized(cluster: Connection, listed: list[InputEntry], say: Callable[[str], None]) -> list[InputEntry]:
+    """With no input named, the user's home folder."""
+    try:
+        if not listed:
+            return du.sizes(cluster, [cluster.hdfs.home]) if cluster.hdfs.status(cluster.hdfs.home) else []
+        sizes = {cluster.hdfs.absolute(own.path): own for own in du.sizes(cluster, [own.path for own in listed])}
+    except TroikaError as error:
+        say(f"The inputs' sizes with replicas are unknown. {error}")
+        return listed
+    return [replace(own, size_with_replicas_bytes=sizes.get(own.path, own).size_with_replicas_bytes) for own in listed]
+
+
+def _total(samples: list[list[float]]) -> float | None:
+    """A disk that gave no figure is taken to be like those that did."""
+    speeds = [median(own) for own in samples if own]
+    return round(sum(speeds) * len(samples) / len(speeds), 1) if speeds else None
+
+
+def _entry(report: NodeReport, worker: Worker, link: float | None, edge: Hardware) -> NodeEntry:
     stock = Node("", 1)
+    measured: dict[str, Any] = {
+        "cores": worker.host.cores,
+        "memory_mb": worker.host.memory_mb,
+        "disk_read_mb_s": _total([disk.read_mb_s for disk in worker.disks]),
+        "disk_write_mb_s": _total([disk.write_mb_s for disk in worker.disks]),
+        "network_mbit_s": link or (edge.network_mbit_s if machine.is_this_machine(report.host) else None),
+    }
     by_source = {
         "assumed": {key: getattr(stock, key) for key in ("disk_read_mb_s", "disk_write_mb_s", "network_mbit_s")},
         "reported": {"cores": report.vcores, "yarn_memory_mb": report.memory_mb, "yarn_vcores": report.vcores},
-        "measured": measured,
+        "measured": {key: value for key, value in measured.items() if value},
     }
     figures = {key: value for found in by_source.values() for key, value in found.items()}
-    sources = {key: source for source, found in by_source.items() for key in found}
-    return NodeEntry(name=report.host, rack=report.rack, probed=Hardware(**figures), sources=sources, **figures)
+    return NodeEntry(
+        name=report.host,
+        rack=report.rack,
+        processor=worker.host.processor,
+        probed=Hardware(**figures),
+        sources={key: source for source, found in by_source.items() for key in found},
+        disks=worker.disks,
+        notes=list(dict.fromkeys(worker.notes)),
+        **figures,
+    )
+
+
+def odd_figures(nodes: list[NodeEntry]) -> list[list[str]]:
+    """For each node, the figures that are far from those of most others which came from the same source."""
+    odd: list[list[str]] = [[] for _ in nodes]
+    for key, spread in _USUAL_SPREAD.items():
+        for source in ("measured", "reported"):
+            values = {at: getattr(node, key) for at, node in enumerate(nodes) if node.sources.get(key) == source}
+            usual = median_high(values.values()) if values else 0
+            for at, value in values.items():
+                odd[at] += [key] * (not usual / spread <= value <= usual * spread)
+    return odd

@@ -14,7 +14,10 @@ MARK = "TROIKA_SANDBOX_PROCESS"
 """Every process of a sandbox, containers too, has the sandbox's folder in this environment variable."""
 
 # Start-up dominates small jobs, and the quick compiler alone starts a third faster.
-JAVA_FLAGS = "--add-opens java.base/java.lang=ALL-UNNAMED -XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true"
+JAVA_FLAGS = (
+    "-XX:+IgnoreUnrecognizedVMOptions --add-opens=java.base/java.lang=ALL-UNNAMED"
+    " -XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true"
+)
 _ADDRESSES = {
     "hdfs": (
         "dfs.namenode.rpc-address",
@@ -50,7 +53,7 @@ _COMMANDS = {
     },
     "mapred": {"job": "mapred.JobClient", "streaming": "streaming.HadoopStreaming"},
 }
-_LOG4J = """\
+LOG4J = """\
 log4j.rootLogger=INFO,console
 log4j.logger.org.apache.hadoop.util.NativeCodeLoader=ERROR
 log4j.appender.console=org.apache.log4j.ConsoleAppender
@@ -62,8 +65,7 @@ log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 
 def lay_out(home: Path, jars: Path, java_home: Path) -> None:
     """Writes all that the daemons and their clients need. Data from an earlier start stays."""
-    # The HDFS daemons refuse to start without their web folders on the class path.
-    for folder in ("bin", "conf", "logs", "web/webapps/hdfs", "web/webapps/datanode"):
+    for folder in ("conf", "logs"):
         (home / folder).mkdir(parents=True, exist_ok=True)
     links = {
         "lib": jars / "lib",
@@ -75,13 +77,21 @@ def lay_out(home: Path, jars: Path, java_home: Path) -> None:
         (home / name).symlink_to(target)
     for name, properties in _site_files(home).items():
         (home / "conf" / name).write_bytes(site_xml(properties))
-    (home / "conf/log4j.properties").write_text(_LOG4J)
-    for name, classes in _COMMANDS.items():
-        (home / "bin" / name).write_text(_command(home, java_home, name, classes))
-        (home / "bin" / name).chmod(0o700)
+    (home / "conf/log4j.properties").write_text(LOG4J)
+    write_commands(home, home, java_home, 0o700)
     (home / "env.sh").write_text(
         f'export HADOOP_HOME={home}\nexport HADOOP_CONF_DIR={home}/conf\nexport PATH="{home}/bin:$PATH"\n'
     )
+
+
+def write_commands(folder: Path, home: Path, java_home: Path, mode: int) -> None:
+    """What Maven's jars lack of a Hadoop release, in a folder that will be `home` when it is used."""
+    # The HDFS daemons refuse to start without their web folders on the class path.
+    for name in ("bin", "web/webapps/hdfs", "web/webapps/datanode"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for name, classes in _COMMANDS.items():
+        (folder / "bin" / name).write_text(_command(home, java_home, name, classes))
+        (folder / "bin" / name).chmod(mode)
 
 
 def _free_ports(count: int) -> list[int]:

@@ -30,9 +30,14 @@ _HADOOP_ARTIFACTS = (
     "mapreduce-examples",
     "streaming",
 )
-_DEPENDENCIES = [("org.apache.hadoop", f"hadoop-{name}", HADOOP_VERSION) for name in _HADOOP_ARTIFACTS] + [
-    ("org.ow2.asm", "asm", "9.7.1")  # For Loopback.java.
-]
+Artifact = tuple[str, str, str]
+
+
+def hadoop(version: str) -> list[Artifact]:
+    return [("org.apache.hadoop", f"hadoop-{name}", version) for name in _HADOOP_ARTIFACTS]
+
+
+_DEPENDENCIES = [*hadoop(HADOOP_VERSION), ("org.ow2.asm", "asm", "9.7.1")]  # ASM is for Loopback.java.
 _AGENT_SOURCE = Path(__file__).with_name("Loopback.java")
 # The loopback agent needs the sockets of Java 13, and Hadoop 3.4 calls a security API that Java 23 disables.
 _JAVA_VERSIONS = range(17, 23)
@@ -76,16 +81,7 @@ def _build(work: Path, java_home: Path) -> Path:
         raise TroikaError("The sandbox needs Maven, and there is no mvn on PATH. Install it (Debian: maven).")
     if not javac.exists():
         raise TroikaError(f"The sandbox needs a Java compiler, and {java_home} has none. {_INSTALL_JAVA}")
-    listed = "".join(
-        f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>"
-        for group, name, version in _DEPENDENCIES
-    )
-    (work / "pom.xml").write_text(
-        "<project><modelVersion>4.0.0</modelVersion><groupId>troika</groupId><artifactId>sandbox</artifactId>"
-        f"<version>1</version><dependencies>{listed}</dependencies></project>"
-    )
-    copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=hadoop/lib"]
-    _run(["mvn", "--batch-mode", "--quiet", *copy], work, "Maven could not fetch Hadoop")
+    copy_jars(_DEPENDENCIES, work / "hadoop/lib")
     compile_agent = [str(javac), "--release", "17", "-proc:none", "-cp", "hadoop/lib/*", "-d", ".", str(_AGENT_SOURCE)]
     _run(compile_agent, work, "The loopback agent did not compile")
     with zipfile.ZipFile(work / "hadoop/loopback.jar", "w") as jar:
@@ -93,6 +89,21 @@ def _build(work: Path, java_home: Path) -> Path:
         for compiled in work.glob("*.class"):
             jar.write(compiled, compiled.name)
     return work / "hadoop"
+
+
+def copy_jars(artifacts: list[Artifact], folder: Path) -> None:
+    """With all that they need at run time."""
+    listed = "".join(
+        f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>"
+        for group, name, version in artifacts
+    )
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>troika</groupId><artifactId>sandbox</artifactId>"
+            f"<version>1</version><dependencies>{listed}</dependencies></project>"
+        )
+        copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={folder.absolute()}"]
+        _run(["mvn", "--batch-mode", "--quiet", *copy], Path(work), "Maven could not fetch Hadoop")
 
 
 def _run(command: list[str], work: Path, failure: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from troika_agent.connection import Connection
+from troika_agent.marks import marked
 from troika_agent.sandbox.home import JAVA_FLAGS, MARK
 from troika_sim.errors import TroikaError
 
@@ -30,12 +31,7 @@ def other_users() -> list[str]:
 
 
 def processes(home: Path) -> list[psutil.Process]:
-    """Every other live process of this sandbox. Containers leave their parent's group, but keep its mark."""
-    return [
-        process
-        for process in psutil.process_iter(["environ"])
-        if (process.info["environ"] or {}).get(MARK) == str(home) and process.pid != os.getpid()
-    ]
+    return marked(MARK, str(home))
 
 
 def stop(home: Path) -> int:

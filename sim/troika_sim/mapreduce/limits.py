@@ -7,7 +7,7 @@ from troika_sim import settings as s
 from troika_sim.cluster import Cluster
 from troika_sim.run import MAP, REDUCE, Application
 from troika_sim.settings import DEFAULTS, Settings
-from troika_sim.sizing import Container, map_container, misfit, reduce_container
+from troika_sim.sizing import containers, map_container, misfit, reduce_container
 
 MAX_SORT_MB = 2047
 _OLD_GENERATION = 2 / 3
@@ -47,13 +47,8 @@ def _peak_heap_mb(application: Application, stage: int, heap_mb: float) -> float
     return min(heap_mb, max(process_mb - _OUTSIDE_HEAP_MB, process_mb / 2)) if process_mb else heap_mb
 
 
-def containers(settings: Settings) -> tuple[Container, list[Container]]:
-    tasks = [map_container(settings), *([reduce_container(settings)] if settings[s.REDUCES] else [])]
-    return Container("master", settings[s.MASTER_MB]), tasks
-
-
 def failure(memory: Memory, settings: Settings, cluster: Cluster) -> str | None:
-    master, tasks = containers(settings)
+    master, tasks = containers("mapreduce", settings)
     if reason := misfit(cluster, settings[s.QUEUE], [master], tasks):
         return reason
     buffer_mb, heap_mb = settings[s.SORT_MB] if settings[s.REDUCES] else 0, tasks[0].heap_mb

@@ -6,11 +6,12 @@ from troika_agent.terminal import show
 from troika_sim.predict import Predictor
 from troika_sim.settings import Settings
 from troika_tuner import explain
+from troika_tuner.flags import own_options
 from troika_tuner.search.recommend import Withheld
 
 
-def described(predictor: Predictor, changes: Settings, by_cost: bool) -> dict[str, Any]:
-    flags, edits = explain.flags(predictor, changes)
+def described(predictor: Predictor, changes: Settings, by_cost: bool, command: str = "") -> dict[str, Any]:
+    flags, edits = explain.flags(predictor, changes, own_options(command))
     reasons = explain.explained(predictor, changes, by_cost)
     return {"settings": explain.as_json(changes), "changes": reasons, "flags": flags, "edits": edits}
 

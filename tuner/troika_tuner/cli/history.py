@@ -1,51 +1,22 @@
 """troika history."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from troika_agent.secrets import masked
 from troika_agent.terminal import Json, say, show, show_json, show_table
-from troika_sim.errors import InputError, TroikaError
-from troika_sim.run import Application
+from troika_sim.errors import TroikaError
 from troika_tuner.cli.options import ClusterFile
 
 _LISTED_RUNS = 100
-
-
-def _read(argument: str, cluster: Path | None) -> Iterator[tuple[str, Application | TroikaError]]:
-    from troika_agent.history.local import APPLICATION_ID, histories, read_or_name
-
-    try:
-        if "://" in argument:
-            from troika_tuner.lookup import applications_on
-
-            yield from ((masked(argument), application) for application in applications_on(argument))
-        elif APPLICATION_ID.fullmatch(argument) and not Path(argument).exists():
-            from troika_tuner.lookup import application_by_id
-
-            yield argument, application_by_id(argument, cluster)
-        else:
-            paths = list(histories(Path(argument)))
-            if not paths:
-                raise InputError(f"{argument}: holds no .jhist file or Spark event log.")
-            for path in paths:
-                try:
-                    yield str(path), read_or_name(path)
-                except InputError as error:
-                    yield str(path), error
-    except TroikaError as error:
-        yield masked(argument), error
 
 
 def history(
     paths: Annotated[
         list[str],
         typer.Argument(
-            metavar="PATH...", help="History files, folders, application ids, or a JobHistory server's URL."
+            metavar="PATH...", help="Files or folders, here or at hdfs://, application ids, or a history server's URL."
         ),
     ],
     cluster: ClusterFile = None,
@@ -53,9 +24,10 @@ def history(
 ) -> None:
     """List runs, group them into recurring jobs, and rank those by wasted memory."""
     from troika_tuner import waste
+    from troika_tuner.lookup import Lookup
 
-    runs, usages, errors = {}, {}, {}
-    for path, found in (pair for argument in paths for pair in _read(argument, cluster)):
+    runs, usages, errors, lookup = {}, {}, {}, Lookup(cluster)
+    for path, found in (pair for argument in paths for pair in lookup.read(argument)):
         if isinstance(found, TroikaError):
             errors[path] = found
             continue

@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-Runs = Annotated[
-    list[str],
-    typer.Argument(metavar="RUN...", help="A .jhist, a Spark event log, a folder of either, or an application id."),
-]
+RUNS = typer.Argument(
+    metavar="RUN...", help="A .jhist, a Spark event log or a folder, here or at hdfs://, or an application id."
+)
+Runs = Annotated[list[str], RUNS]
 ClusterFile = Annotated[
     Path | None, typer.Option("--cluster", metavar="FILE", help="A cluster.toml. Default: inferred from the runs.")
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Default: ./troika.toml, then /etc/troika/troika.toml.")
 ]
 RanOn = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The cluster.toml that the runs ran on, if --cluster is a what-if.")

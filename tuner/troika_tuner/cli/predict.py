@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import typer
@@ -10,10 +10,11 @@ import typer
 from troika_agent.terminal import Json, say, show, show_json, show_table
 from troika_sim.errors import InputError
 from troika_sim.settings import CATALOGUE, Settings, checked
-from troika_tuner.cli.options import Beside, ClusterFile, HeadStart, RanOn, Runs, Workflow
+from troika_tuner.cli.options import RUNS, Beside, ClusterFile, HeadStart, RanOn, Runs, Workflow
 
 if TYPE_CHECKING:
     from troika_sim.predict import Prediction, Predictor
+    from troika_sim.run import Engine
 
 _MAX_SCALE = 1e6
 
@@ -54,11 +55,16 @@ def _candidates(path: Path, common: Settings, scale: float) -> list[tuple[Settin
     return candidates
 
 
+def _check_keys(engines: list["Engine"], keys: set[str]) -> None:
+    for key in sorted(keys):
+        if CATALOGUE[key].engine not in engines and not key.startswith("dfs."):
+            raise InputError(f"{key} is a {CATALOGUE[key].engine} setting, and this is a {engines[0]} job.")
+
+
 def _check_engines(predictor: "Predictor", keys: set[str]) -> None:
     applications = [step.application for step in predictor.job.steps]
+    _check_keys([application.engine for application in applications], keys)
     for key in sorted(keys):
-        if CATALOGUE[key].engine not in {app.engine for app in applications} and not key.startswith("dfs."):
-            raise InputError(f"{key} is a {CATALOGUE[key].engine} setting, and this is a {applications[0].engine} job.")
         if key in applications[predictor.job.main].fixed:
             say(f"The job's code or a final property sets {key}, so a flag alone will not change it.")
         if CATALOGUE[key].applies != "next job":
@@ -80,8 +86,28 @@ def _sentence(prediction: "Prediction") -> str:
     )
 
 
+def _first_predictions(
+    paths: list[str], engine: "Engine", candidates: list[tuple[Settings, float]], cluster_file: Path | None
+) -> list["Prediction"]:
+    from troika_agent.clusterfile import read_cluster
+    from troika_agent.sitefiles import Site
+    from troika_sim.initial import first_prediction
+    from troika_tuner import firstlook
+
+    described = read_cluster(cluster_file or Path("cluster.toml"))
+    site, sized = described.connect().site if described.conf else Site(), {own.path: own for own in described.inputs}
+    entries = [
+        entry
+        for path in paths
+        for entry in ([sized[path]] if path in sized else firstlook.listed(described.connect().hdfs, path))
+    ]
+    files, present = firstlook.input_files(entries), firstlook.site_settings(site)
+    _check_keys([engine], {key for own, _ in candidates for key in own})
+    return [first_prediction(engine, files, {**present, **own}, described.cluster, scale) for own, scale in candidates]
+
+
 def predict(
-    runs: Runs,
+    runs: Annotated[list[str] | None, RUNS] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="On top of the first RUN's settings.")
     ] = None,
@@ -89,6 +115,10 @@ def predict(
     each: Annotated[
         Path | None, typer.Option(metavar="FILE", help='JSON Lines of {"settings": {...}, "input_scale": 1.0}.')
     ] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="PATH", help="For a job with no RUN: what it reads on HDFS.")
+    ] = None,
+    engine: Annotated[Literal["mapreduce", "spark"], typer.Option(help="For a job with no RUN.")] = "mapreduce",
     beside: Beside = None,
     head_start: HeadStart = 0.0,
     cluster: ClusterFile = None,
@@ -100,20 +130,27 @@ def predict(
     changes, scale = _assigned(assignments or []), _scale(input_scale, "--input-scale")
     candidates = _candidates(each, changes, scale) if each else [(changes, scale)]
 
-    from troika_sim.bounds import bounds
-    from troika_tuner.study import study
+    if bool(runs) == bool(inputs) or (inputs and (beside or workflow)):
+        raise InputError("Name the job's runs, or for a lone job that has none, its --input.")
+    shares = None
+    if runs:
+        from troika_sim.bounds import bounds
+        from troika_tuner.study import study
 
-    found = study(runs, cluster, ran_on, workflow, beside or [])
-    for note in found.notes:
+        found = study(runs, cluster, ran_on, workflow, beside or [])
+        notes, predictor = found.notes, found.predictor(head_start)
+        _check_engines(predictor, {key for own, _ in candidates for key in own})
+        predictions = predictor.predict_all(candidates)
+        shares = None if each or predictions[0].fails else bounds(predictor.simulator, changes, scale)
+    else:
+        notes = ["With no run, the range spans jobs that filter, transform and join an input of this size."]
+        predictions = _first_predictions(inputs or [], engine, candidates, cluster)
+    for note in notes:
         say(note)
-    predictor = found.predictor(head_start)
-    _check_engines(predictor, {key for own, _ in candidates for key in own})
-    predictions = predictor.predict_all(candidates)
     first = predictions[0]
-    shares = None if each or first.fails else bounds(predictor.simulator, changes, scale)
     if json:
         more = {"bound_by": {cause: round(share, 3) for cause, share in shares.items()}} if shares else {}
-        show_json({"predictions": [_as_json(own) | more for own in predictions], "assumed": found.notes})
+        show_json({"predictions": [_as_json(own) | more for own in predictions], "assumed": notes})
         return
     for prediction in predictions:
         show(_sentence(prediction))

@@ -3,11 +3,9 @@
 from statistics import geometric_mean
 from typing import Any
 
-from troika_agent import launcher
+from troika_agent.submit.script import GRACE_SECONDS
 from troika_agent.terminal import show, show_json
-from troika_sim.cluster import Cluster
 from troika_sim.errors import TroikaError
-from troika_sim.sizing import granted_mb
 from troika_tuner import explain, store
 from troika_tuner.advance import limit_seconds
 from troika_tuner.cli import changes as printed
@@ -40,16 +38,15 @@ def _so_far(config: Config, job: Job) -> tuple[list[Trial], Trial | None]:
     return [t for own, trials in tunings if not own.verdict for t in trials], baselines[-1] if baselines else None
 
 
-def show_plan(config: Config, job: Job, cluster: Cluster, max_runs: int, json: bool) -> None:
+def show_plan(venue: Venue, max_runs: int, json: bool) -> None:
+    config, job, cluster = venue.config, venue.job, venue.cluster
     trials, baseline = _so_far(config, job)
     left = max(0, max_runs - sum(trial.counts for trial in trials if trial.state != "planned"))
     # A new tuning measures its own baseline, and only the job's time_limit bounds what that takes.
     limit = limit_seconds(job.limit_seconds, baseline if baseline in trials else None)
-    launcher_mb = sum(
-        granted_mb(cluster.scheduler, own.request_mb) for own in launcher.containers(job.rules.launcher_mb)
-    )
+    launcher_mb = sum(venue.launcher_mb)
     most_mb = min(cluster.memory_mb, cluster.queue(job.rules.queue).max_share * cluster.memory_mb + launcher_mb)
-    seconds = left * (limit + launcher.GRACE_SECONDS)
+    seconds = left * (limit + GRACE_SECONDS)
     searching = search_runs(max_runs) - 1
     steps = [
         "1 run of the present settings",
@@ -112,7 +109,7 @@ def show_result(loop: Loop, venue: Venue, json: bool) -> None:
     more, means = None, {}
     if not verdict.is_failure and any(trial.effective for trial in trials):
         known = loop.knowledge(venue)
-        description = printed.described(known.predictor, verdict.changes, verdict.measure == "cost")
+        description = printed.described(known.predictor, verdict.changes, verdict.measure == "cost", job.command)
         more = withheld(known.predictor, known.objective, verdict.changes, job.allow, job.pin)
     if verdict.gain:
         runs = [trial for pair in whole_pairs(loop.store.trials(venue.tuning.id), "confirm") for trial in pair]

@@ -1,0 +1,82 @@
+"""Link speeds by netperf: who sends to whom, and when, so that no two tests share a link."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from troika_agent.measure.host import PRELUDE
+
+TOOLS = frozenset({"netperf", "netserver"})
+_BOTTLENECK = 0.85
+# The server ends with its standard input, which is when the connection does, and after half a minute at most.
+_SERVER = (
+    'timeout 30 netserver -4 -D -f -N -L "$1" -p "$2" >/dev/null 2>&1 & server=$!; '
+    'echo started; cat >/dev/null; kill "$server"; wait'
+)
+_CLIENT = (
+    'for try in 1 2 3; do sleep 0.1; timeout 8 netperf -4 -H "$1" -p "$2" -l 1 -f m -- -P ",$3" && break; '
+    "test $? = 124 && break; done"
+)
+_RESULT = re.compile(r"^ *\d+ +\d+ +\d+ +[\d.]+ +([\d.]+) *$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Test:
+    sender: str
+    receiver: str
+
+
+def server(test: Test, port: int) -> list[str]:
+    return ["sh", "-c", PRELUDE + _SERVER, "troika-probe", test.receiver, str(port)]
+
+
+def client(test: Test, port: int) -> list[str]:
+    return ["sh", "-c", PRELUDE + _CLIENT, "troika-probe", test.receiver, str(port), str(port + 1)]
+
+
+def parse(text: str) -> float | None:
+    """In megabits a second."""
+    found = _RESULT.search(text)
+    return (float(found[1]) or None) if found else None
+
+
+def _ring(hosts: Sequence[str]) -> list[Test]:
+    """Each sends to both of its neighbours, so that one slow host does not pass for two."""
+    pairs = ((host, hosts[(index + step) % len(hosts)]) for step in (1, -1) for index, host in enumerate(hosts))
+    return [Test(*pair) for pair in dict.fromkeys(pairs) if pair[0] != pair[1]]
+
+
+def rounds(racks: Mapping[str, str]) -> list[list[Test]]:
+    """For hosts and their racks. The tests of a round run at once, and there are few rounds however many hosts."""
+    members: dict[str, list[str]] = {}
+    for host, rack in sorted(racks.items()):
+        members.setdefault(rack, []).append(host)
+    planned: list[tuple[list[Test], set[tuple[str, str]]]] = []
+    for test in _ring([hosts[0] for hosts in members.values()]) + [t for own in members.values() for t in _ring(own)]:
+        ends = test.sender, test.receiver
+        links = {("host", own) for own in ends}
+        links |= {("rack", racks[own]) for own in ends if racks[test.sender] != racks[test.receiver]}
+        free = next((own for own in planned if not links & own[1]), None)
+        if free is None:
+            planned.append(free := ([], set()))
+        free[0].append(test)
+        free[1].update(links)
+    return [tests for tests, _ in planned]
+
+
+def link_speeds(results: Mapping[Test, float]) -> dict[str, float]:
+    """A test runs at its slowest link's speed, so a host's own is at least that of its fastest test."""
+    speeds: dict[str, float] = {}
+    for test, speed in results.items():
+        speeds[test.sender] = max(speed, speeds.get(test.sender, 0))
+    return speeds
+
+
+def rack_speeds(results: Mapping[Test, float], racks: Mapping[str, str]) -> dict[str, tuple[float, bool]]:
+    """Each rack's speed to the others, and whether it is the uplink's. One flow cannot show a faster uplink's."""
+    links, speeds = link_speeds(results), {}
+    for test, speed in sorted(results.items(), key=lambda pair: pair[1]):
+        if racks[test.sender] != racks[test.receiver]:
+            slower_end = min(links[test.sender], links.get(test.receiver, 0))
+            speeds[racks[test.sender]] = speed, speed < _BOTTLENECK * slower_end
+    return speeds

@@ -1,0 +1,120 @@
+"""Measures many workers at once. Whatever goes wrong with one costs only the figures that depend on it."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from troika_agent.clusterfile import DiskEntry
+from troika_agent.measure import disks, host, network
+from troika_agent.measure.host import Host
+from troika_agent.measure.network import Test
+from troika_agent.measure.shells import Shell, ShellError, Shells
+
+_AT_ONCE = 200
+"""Each holds a socket and a few threads."""
+
+
+@dataclass(frozen=True)
+class Method:
+    folders: list[str]
+    port: int
+    sudo: bool = False
+    ssh_config: Path | None = None
+
+
+@dataclass
+class Worker:
+    shell: Shell | None = None
+    host: Host = field(default_factory=Host)
+    disks: list[DiskEntry] = field(default_factory=list)
+    sent: dict[Test, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except ShellError as error:
+            self.notes.append(str(error))
+
+
+def _batches(racks: Mapping[str, str]) -> list[dict[str, str]]:
+    """Of even size, with a rack's hosts together."""
+    hosts, count = sorted(racks, key=lambda own: (racks[own], own)), -(-len(racks) // _AT_ONCE)
+    parts = (hosts[at * len(hosts) // count : (at + 1) * len(hosts) // count] for at in range(count))
+    return [{own: racks[own] for own in part} for part in parts]
+
+
+def commands(racks: Mapping[str, str], method: Method) -> Iterator[tuple[str, list[str]]]:
+    """All that `measure` runs, and where, if every worker answers and has netperf."""
+    for batch in _batches(racks):
+        for name in batch:
+            yield name, host.COMMAND
+            yield name, disks.command(method.folders, method.sudo)
+        for test in (test for tests in network.rounds(batch) for test in tests):
+            yield test.receiver, network.server(test, method.port)
+            yield test.sender, network.client(test, method.port)
+
+
+@contextlib.contextmanager
+def reached(names: list[str], ssh_config: Path | None) -> Iterator[tuple[dict[str, Worker], ThreadPoolExecutor]]:
+    """The workers, with what each says of itself, and threads to measure them in."""
+
+    def reach(name: str) -> Worker:
+        worker = Worker()
+        with worker.noting():
+            worker.shell = shells.open(name)
+            worker.host = host.parse(worker.shell.run(host.COMMAND))
+            if not worker.host.cores:
+                worker.notes.append("its shell did not say what cores it has")
+        return worker
+
+    # The shells close first, which frees the threads at once on Ctrl-C.
+    with ThreadPoolExecutor(2 * _AT_ONCE) as pool, contextlib.closing(Shells(ssh_config)) as shells:
+        yield dict(zip(names, pool.map(reach, names), strict=True)), pool
+
+
+def measure(racks: Mapping[str, str], method: Method, say: Callable[[str], None]) -> dict[str, Worker]:
+    everyone: dict[str, Worker] = {}
+    for batch in _batches(racks):
+        say(f"Connecting to workers {len(everyone) + 1} to {len(everyone) + len(batch)} of {len(racks)}")
+        with reached(list(batch), method.ssh_config) as (workers, pool):
+            answering = {name: worker for name, worker in workers.items() if worker.shell}
+            say(f"Testing the disks of {len(answering)}")
+            disk_tests = [pool.submit(_test_disks, worker, method) for worker in answering.values()]
+            able = {name: batch[name] for name, worker in answering.items() if worker.host.tools >= network.TOOLS}
+            for name, worker in answering.items():
+                if len(batch) > 1 and (name not in able or len(able) == 1):
+                    worker.notes.append("no other worker can test its link" if name in able else "it has no netperf")
+            planned = network.rounds(able)
+            for number, tests in enumerate(planned, 1):
+                say(f"Testing links, round {number} of {len(planned)}")
+                for running in [pool.submit(_test_link, workers, test, method.port) for test in tests]:
+                    running.result()
+            for running in disk_tests:
+                running.result()
+        everyone |= workers
+    return everyone
+
+
+def _test_disks(worker: Worker, method: Method) -> None:
+    assert worker.shell
+    with worker.noting():
+        found = disks.parse(worker.shell.run(disks.command(method.folders, method.sudo)), method.folders)
+        worker.disks = found.found
+        worker.notes += found.notes
+
+
+def _test_link(workers: Mapping[str, Worker], test: Test, port: int) -> None:
+    sender, receiver = workers[test.sender], workers[test.receiver]
+    assert sender.shell
+    assert receiver.shell
+    with receiver.noting(), receiver.shell.serving(network.server(test, port)), sender.noting():
+        if speed := network.parse(sender.shell.run(network.client(test, port))):
+            sender.sent[test] = speed
+        else:
+            sender.notes.append(
+                f"netperf did not reach {test.receiver}. Open ports {port} and {port + 1}, or pass --port"
+            )

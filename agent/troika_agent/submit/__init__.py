@@ -1,0 +1,1 @@
+"""Runs a command on the cluster, and watches and kills what it starts."""

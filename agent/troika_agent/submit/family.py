@@ -1,0 +1,87 @@
+"""Watches, bounds and kills all that a submission started. A job's applications have no link to it but their tag."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from troika_agent.connection import Connection
+from troika_agent.rest import RefusedError
+from troika_agent.submit import edge, launcher
+from troika_agent.submit.script import GRACE_SECONDS
+from troika_agent.yarn import Application
+from troika_sim.errors import TroikaError
+
+
+@dataclass(frozen=True)
+class Handle:
+    """All that is stored of a submission."""
+
+    application_id: str
+    tag: str
+    folder: str
+    home: Path | None
+    """Its folder on this host, if it runs here."""
+    submitted: float
+
+
+@dataclass(frozen=True)
+class Family:
+    """A launcher and the applications that its command started."""
+
+    handle: Handle
+    launcher: Application | None
+    children: list[Application]
+
+    @property
+    def live(self) -> list[Application]:
+        return [app for app in (self.launcher, *self.children) if app and not app.ended]
+
+
+def find(cluster: Connection, handle: Handle) -> Family:
+    # The command is looked at first: once it has ended, the list that follows is complete.
+    local = edge.launcher(handle.home, handle.tag, handle.submitted) if handle.home else None
+    tagged = cluster.yarn.tagged(handle.tag)
+    own = next((app for app in tagged if app.id == handle.application_id), local)
+    return Family(handle, own, [app for app in tagged if app is not own])
+
+
+def bound(cluster: Connection, found: Family, expiry: float) -> None:
+    """Gives the time limit to whatever lacks it. The launcher does the same, for when Troika is dead."""
+    for application in found.live:
+        if not application.has_time_limit:
+            # It is refused for one that is not yet saved or has just ended, and the next look settles both.
+            with contextlib.suppress(RefusedError):
+                cluster.yarn.limit(application.id, expiry + GRACE_SECONDS * (application is found.launcher))
+
+
+def kill(cluster: Connection, found: Family) -> None:
+    """The launcher goes first, so that it starts nothing more. Look again to confirm."""
+    for application in found.live:
+        try:
+            cluster.yarn.kill(application.id) if application.id else edge.kill(found.handle.tag)
+        except RefusedError as error:
+            raise TroikaError(f"{application.id} is still running, until its time limit. {error}") from None
+
+
+def exit_status(cluster: Connection, handle: Handle) -> int | None:
+    if handle.home:
+        return edge.exit_status(handle.home)
+    found = (re.fullmatch(r"exit-(\d+)", entry.name) for entry in cluster.hdfs.entries(handle.folder))
+    return next((int(status[1]) for status in found if status), None)
+
+
+def never_ran(cluster: Connection, found: Family) -> bool:
+    """A ResourceManager forgets applications too, but one that ran has had its script staged."""
+    if found.launcher or found.children:
+        return False
+    try:
+        return not any(entry.name.startswith(launcher.SCRIPT) for entry in cluster.hdfs.entries(found.handle.folder))
+    except RefusedError:
+        return False
+
+
+def clear(cluster: Connection, handle: Handle) -> None:
+    if handle.home:
+        edge.clear(handle.home, handle.tag)
+    cluster.hdfs.delete(handle.folder)

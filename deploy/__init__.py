@@ -1,0 +1,1 @@
+"""The mini-Hadoop, and what prepares it."""

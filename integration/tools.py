@@ -1,0 +1,33 @@
+"""What tests on the sandbox and on the mini-Hadoop both use."""
+
+import subprocess
+import time
+import zipfile
+from pathlib import Path
+
+import tomlkit
+
+from troika_agent.sandbox.jars import find_java_home
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.5)
+    return result
+
+
+def job_toml(command, **rules):
+    return tomlkit.dumps({"jobs": {"job": {"command": command, "repeatable": True, **rules}}})
+
+
+def compiled_jar(name, libraries, folder):
+    """Of the Java file of this name beside the tests."""
+    source, jar = Path(__file__).with_name(f"{name}.java"), folder / f"{name.lower()}.jar"
+    javac = [find_java_home() / "bin/javac", "-proc:none", "--release", "17"]
+    subprocess.run([*javac, "-cp", f"{libraries}/*", "-d", folder, source], check=True)
+    with zipfile.ZipFile(jar, "w") as archive:
+        for compiled in folder.glob("*.class"):
+            archive.write(compiled, compiled.name)
+    return jar
