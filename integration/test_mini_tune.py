@@ -69,7 +69,7 @@ def test_streaming_with_a_file_and_a_variable_that_only_the_edge_node_has(mini, 
     awkward = 'it\'s "a" $(touch injected) `id`'
     mini.write(f"{awkward}.sh", '#!/bin/sh\ncat >/dev/null; echo "$NOTE"\n')
     mini.write_job(
-        'cp ./*.sh mapper && mapred streaming {settings} -files mapper -numReduceTasks 0 -mapper mapper'
+        "cp ./*.sh mapper && mapred streaming {settings} -files mapper -numReduceTasks 0 -mapper mapper"
         ' -cmdenv "NOTE=$ONLY_HERE" -input /data/rows/part-m-00000 -output {output}'
         " && hdfs dfs -cat {output}/part-00000 | grep -qF -- {note}",
         files=[f"{awkward}.sh"],

@@ -13,6 +13,7 @@ from troika_agent.oldnames import NEW_NAMES
 from troika_agent.sandbox import jars
 from troika_agent.sitefiles import SITE_FILES, SPARK_FILE, read_site, site_xml
 
+NOT_SITE_FILES = (SPARK_FILE, "mapred-default.xml")
 ENVIRONMENT = {"FULL": "from env", "EMPTY": ""}
 
 
@@ -29,7 +30,7 @@ def compare(tmp_path_factory):
         for folder, line in zip(folders, done.stdout.rstrip("\n").split("\n"), strict=True):
             site = read_site(folder)
             site.environment = ENVIRONMENT
-            own = {key: found for key, found in site.properties.items() if found.source != SPARK_FILE}
+            own = {key: found for key, found in site.properties.items() if found.source not in NOT_SITE_FILES}
             ours = {key: site.expanded(found.raw) for key, found in own.items() if found.raw is not None}
             assert ours == json.loads(line), folder
 

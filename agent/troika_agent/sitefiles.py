@@ -38,6 +38,10 @@ _STOCK = {
     "yarn.resourcemanager.max-completed-applications": "1000",
     "yarn.timeline-service.hostname": "0.0.0.0",
 }
+_STOCK_FINAL = {
+    "mapreduce.job.end-notification.max.attempts": "5",
+    "mapreduce.job.end-notification.max.retry.interval": "5000",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Site:
 
     properties: dict[str, Property] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    discarded: list[str] = field(default_factory=list)
+    """Properties that Hadoop loses because they hold another, as in Ambari's stack definitions."""
     _includes: int = 0
 
     def get(self, key: str, default: str = "") -> str:
@@ -85,29 +91,34 @@ class Site:
     def load_spark(self, path: Path) -> None:
         self.properties.update((key, Property(raw, SPARK_FILE)) for key, raw in java_properties(read_text(path)))
 
-    def load_element(self, element: etree._Element, path: Path) -> None:
-        match local_name(element):
-            case "property":
-                self._load_property(element, path.name)
-            case "include":
-                self._include(element, path)
-            case _:
-                for child in element:
-                    self.load_element(child, path)
+    def load_element(self, element: etree._Element, path: Path, said: dict[str, str] | None = None) -> None:
+        """Hadoop's parser is a stream with one property in hand, which `said` is.
 
-    def _load_property(self, element: etree._Element, source: str) -> None:
-        name, raw, final = element.get("name"), element.get("value"), element.get("final")
-        for child in element:
-            match local_name(child):
-                case "name" if child.text:
-                    name = child.text.strip()
-                case "value" if child.text:
-                    raw = child.text
-                case "final":
-                    final = child.text
-        if not name:
+        So a name or value at any depth replaces the one before it, and a property inside another discards the outer.
+        """
+        said = {} if said is None else said
+        kind = local_name(element)
+        if kind == "include":
+            self._include(element, path)
             return
+        if kind == "property":
+            if said.get("value") and next(element.iterancestors("{*}property"), None) is not None:
+                self.discarded.append(said.get("name", ""))
+            said.clear()
+            said.update((str(key), str(value)) for key, value in element.items())
+        for child in element:
+            self.load_element(child, path, said)
+        if kind == "final" or (kind in ("name", "value") and element.text):
+            said[kind] = element.text or ""
+        if kind == "name" and element.text:
+            said[kind] = said[kind].strip()
+        if kind == "property" and said.get("name"):
+            self._set(said["name"], said.get("value"), said.get("final"), path.name)
+
+    def _set(self, name: str, raw: str | None, final: str | None, source: str) -> None:
         key = NEW_NAMES.get(name, name)
+        if key in _STOCK_FINAL:
+            raw, final, source = _STOCK_FINAL[key], "true", "mapred-default.xml"
         earlier = self.properties.get(key, Property(None, source))
         if not earlier.final:
             self.properties[key] = replace(earlier if raw is None else Property(raw, source), final=final == "true")

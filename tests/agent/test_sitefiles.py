@@ -94,7 +94,8 @@ def test_every_folder_of_the_corpus_reads(shared, agent):
     }
     assert found["dataproc"]["mapreduce.task.io.sort.mb"] == {"value": "256", "source": "mapred-site.xml"}
     assert found["hdp-sandbox"]["yarn.nodemanager.resource.memory-mb"]["value"] == "11264"
-    assert found["ambari-stack-definition"]["mapreduce.task.io.sort.mb"]["value"] == "358"
+    assert found["ambari-stack-definition"]["yarn.nodemanager.resource.memory-mb"]["value"] == "5120"
+    assert "mapreduce.task.io.sort.mb" in agent("conf", shared / "corpus/conf/ambari-stack-definition").err
     for name in found:
         folder = shared / "corpus/conf" / name
         assert all(0 <= queue.share <= 1 for queue in read_scheduler(read_site(folder), folder, 2**20, 10).queues)

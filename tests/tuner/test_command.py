@@ -38,3 +38,28 @@ def test_the_commands_own_flags_are_found():
 def test_a_trial_leaves_the_production_queue_and_keeps_the_owners_tags(queue):
     found = flags.redirected(f"x -Dmapreduce.job.queuename={queue} -Dmapreduce.job.tags=own in", "tag", "tuning")
     assert found == "x -Dmapreduce.job.queuename=tuning -Dmapreduce.job.tags=tag,own in"
+
+
+def test_sparks_own_options_beat_its_confs_and_are_answered_in_kind():
+    text = "spark-submit --executor-memory=2g --conf spark.executor.memory=1g -c a.b=c=d --num-executors 3 x.py"
+    assert flags.own_flags(text) == {"spark.executor.memory": "2g", "a.b": "c=d", "spark.executor.instances": "3"}
+    changes = {"spark.executor.memory": "512m", "spark.executor.cores": "2"}
+    assert flags.words(changes, flags.own_options(text)) == [
+        "--executor-memory",
+        "512m",
+        "--conf",
+        "spark.executor.cores=2",
+    ]
+
+
+@pytest.mark.parametrize("flag", ["--queue ", "--queue=", "--conf spark.yarn.queue="])
+def test_a_spark_trial_leaves_the_production_queue(flag):
+    assert flags.redirected(f"spark-submit {flag}prod x.py", "tag", "tuning") == f"spark-submit {flag}tuning x.py"
+
+
+def test_a_path_that_the_worker_lacks_means_its_staged_copy(tmp_path):
+    lines, text = command.with_staged(
+        "printf '%s ' /no/a.jar --jars=/no/a.jar,/bin/sh /no/a.jar2", ["/no/a.jar", "/bin/sh"]
+    )
+    done = subprocess.run(["bash", "-c", lines + command.for_bash(text, {})], capture_output=True, cwd=tmp_path)
+    assert done.stdout.decode().split() == [f"{tmp_path}/a.jar", f"--jars={tmp_path}/a.jar,/bin/sh", "/no/a.jar2"]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from troika_agent.terminal import Json, show_json, show_table
+from troika_agent.terminal import Json, say, show_json, show_table
 
 
 def conf(
@@ -16,6 +16,8 @@ def conf(
     from troika_agent.sitefiles import read_site
 
     site = read_site(folder)
+    if site.discarded:
+        say(f"Hadoop ignores a property that has another inside it, so these are unset: {', '.join(site.discarded)}.")
     found = {"settings": site.shown(), "fair_scheduler": fair_settings(site, folder)}
     if json:
         show_json(

@@ -81,7 +81,7 @@ def _edge_variables(command: str) -> str:
 def _proofs(held: Tokens) -> dict[str, str]:
     """How launcher.sh says who is calling."""
     return {
-        "curl_options": f'header = "Hadoop-YARN-RM-Delegation-Token: {held.yarn.text}"',
+        "curl_options": f'header = "X-Hadoop-Delegation-Token: {held.yarn.text}"',
         "hdfs_query": f"delegation={held.hdfs.text}",
     }
 
