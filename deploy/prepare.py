@@ -58,6 +58,9 @@ def spark() -> None:
 def hadoop_2(java_8: Path) -> None:
     if not (BUILD / "extras/java8").exists():
         jars.copy_jars(jars.hadoop(HADOOP_2), BUILD / "extras/hadoop2")
+        # Maven brings two releases of each of these. With the newer ASM first on the class path, WebHDFS cannot start.
+        for pattern in ("asm-5.*", "slf4j-log4j12-*"):
+            next((BUILD / "extras/hadoop2").glob(pattern)).unlink()
         shutil.copytree(java_8, BUILD / "extras/java8", ignore_dangling_symlinks=True)
 
 

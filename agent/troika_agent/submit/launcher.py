@@ -54,8 +54,10 @@ def submit(cluster: Connection, submission: Submission) -> None:
         files[_SPARK_CONF] = cluster.spark_conf
         preamble += f'export SPARK_CONF_DIR="$PWD/{_SPARK_CONF}"\n'
     held = tokens.fetch(cluster, submission.engine == "mapreduce") if cluster.identity.secure else None
-    if not held:
-        preamble += f"export HADOOP_USER_NAME={shlex.quote(cluster.user)}\n"
+    preamble += f"export HADOOP_USER_NAME={shlex.quote(cluster.user)}\n"
+    if held:
+        # Tokens prove who is calling, but under Kerberos a client takes its own name from the container's account.
+        preamble += '[[ $(id -un) == "$HADOOP_USER_NAME" ]] || export HADOOP_PROXY_USER=$HADOOP_USER_NAME\n'
     if files:
         cluster.hdfs.write(f"{submission.folder}/files.tar", _packed(files))
     values = (_proofs(held) if held else {}) | {
