@@ -50,6 +50,7 @@ class Answer:
 
 def _command(main, monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path.parent / f"{tmp_path.name}-cache"))
     monkeypatch.delenv("HADOOP_CONF_DIR", raising=False)
 
     def run(*arguments):

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
-from troika_agent.files import read_text, read_toml, reading
-from troika_agent.identity import Login
+from troika_agent.files import read_text, read_toml, reading, replace_file
+from troika_agent.login import Login
 from troika_agent.scheduler import read_scheduler, stock_node
 from troika_agent.sitefiles import Site, read_site
 from troika_sim.cluster import MAX_NODES, Cluster, Law, Node
@@ -131,6 +132,12 @@ def _beside(path: Path, name: str | None) -> Path | None:
     return None if name is None else path.parent / Path(name).expanduser()
 
 
+def conf_folder(path: Path) -> Path:
+    """For a host that submits jobs, and may have no cluster.toml."""
+    named = _beside(path, read_toml(path, ClusterFile).conf) if path.exists() else None
+    return named or Path(os.environ.get("HADOOP_CONF_DIR") or "/etc/hadoop/conf")
+
+
 def earlier_ca(path: Path) -> Path | None:
     """So that a new probe needs no --ca. The file may be about to be replaced for being broken."""
     with contextlib.suppress(InputError):
@@ -143,7 +150,7 @@ def _nodes(entry: NodeEntry, index: int, stock: Node, as_probed: bool) -> list[N
     if as_probed and not entry.probed:
         return []
     hardware = structs.asdict(entry.probed if as_probed and entry.probed else entry)
-    figures = {key: hardware[key] for key in Hardware.__struct_fields__ if hardware[key] and key != "memory_mb"}
+    figures = {key: hardware[key] for key in Hardware.__struct_fields__ if hardware[key]}
     name = entry.name or f"node{index + 1}"
     # The first keeps the plain name, so that raising `count` adds nodes to the one that histories name.
     names = [name, *(f"{name}-{copy}" for copy in range(2, 1 + (1 if as_probed else entry.count)))]
@@ -172,7 +179,5 @@ def write_cluster(path: Path, described: ClusterFile) -> None:
             inline = tomlkit.inline_table()
             inline.update(node[key])
             node[key] = inline
-    draft = path.with_name(f".{path.name}.new")
     with reading(path):
-        draft.write_text(_stamped(tomlkit.dumps(document)))
-        draft.replace(path)
+        replace_file(path, _stamped(tomlkit.dumps(document)).encode())

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from troika_agent.files import reading
 from troika_agent.hdfs import Hdfs
-from troika_agent.identity import Identity, Login
+from troika_agent.identity import Identity
+from troika_agent.login import Login
 from troika_agent.rest import Service
 from troika_agent.sitefiles import SPARK_FILE, Site, read_site
 from troika_agent.yarn import Yarn

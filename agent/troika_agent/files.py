@@ -1,6 +1,7 @@
 """Reads the files that users name, with errors that say which file and why."""
 
 import contextlib
+import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -14,6 +15,38 @@ from troika_sim.errors import InputError, suggestion
 
 T = TypeVar("T")
 MAX_TEXT_BYTES = 32 * 2**20
+
+
+class ElsewhereError(InputError):
+    """A path that is not on this cluster's HDFS."""
+
+
+def refuse_unsupported(scheme: str) -> None:
+    """Only the scheme is named, as an object store's URI may hold its keys."""
+    if scheme != "hdfs":
+        raise ElsewhereError(f"{scheme}:// paths are not supported yet. Copy the files to HDFS or to this host.")
+
+
+def is_keytab(path: Path) -> bool:
+    """By its name, or by the version number that opens MIT's format."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix == ".keytab" or file.read(4) == b"\x05\x02\x00\x00"
+
+
+def replace_file(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """A reader finds the old content or the new, even after a crash."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.new")
+    try:
+        with draft.open("wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -87,6 +120,9 @@ def _refuse_unknown_keys(data: Any, shape: msgspec.inspect.Type, where: str, pre
                 hint = suggestion(key, fields) or f" The keys here are {', '.join(fields)}."
                 raise InputError(f"{where}: unknown key {prefix}{key}.{hint}")
             _refuse_unknown_keys(value, fields[key], where, f"{prefix}{key}.")
+    elif isinstance(shape, msgspec.inspect.DictType) and isinstance(data, dict):
+        for key, item in data.items():
+            _refuse_unknown_keys(item, shape.value_type, where, f"{prefix}{key}.")
     elif isinstance(shape, msgspec.inspect.CollectionType) and isinstance(data, list):
         for index, item in enumerate(data):
             _refuse_unknown_keys(item, shape.item_type, where, f"{prefix[:-1]}[{index}].")

@@ -6,20 +6,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from troika_agent.files import ElsewhereError, refuse_unsupported
 from troika_agent.rest import RefusedError, Service
-from troika_sim.errors import InputError, TroikaError
+from troika_sim.errors import TroikaError
 
 _URI = re.compile(r"([a-z][\w+.-]*):(?://([^/]*)|(?=/))(/.*)?", re.DOTALL)
-
-
-class ElsewhereError(InputError):
-    """A path that is not on this cluster's HDFS."""
-
-
-def refuse_unsupported(scheme: str) -> None:
-    """Only the scheme is named, as an object store's URI may hold its keys."""
-    if scheme != "hdfs":
-        raise ElsewhereError(f"{scheme}:// paths are not supported yet. Copy the files to HDFS or to this host.")
 
 
 @dataclass(frozen=True)
@@ -117,9 +108,9 @@ class Hdfs:
     def delegation_token(self, renewer: str) -> str:
         return str(self.service.get(self._url("/"), op="GETDELEGATIONTOKEN", renewer=renewer)["Token"]["urlString"])
 
-    def upload_address(self, path: str) -> str:
+    def upload_address(self, path: str, permission: str = "600") -> str:
         """On a DataNode. Asking creates nothing."""
-        query = {"op": "CREATE", "overwrite": "true", "permission": "600"}
+        query = {"op": "CREATE", "overwrite": "true", "permission": permission}
         return self.service.call("PUT", self._url(path), query, allow_redirects=False).headers["Location"]
 
     def write(self, path: str, data: bytes) -> Entry:
@@ -128,6 +119,13 @@ class Hdfs:
         if entry := self.status(path):
             return entry
         raise TroikaError(f"{path} vanished from HDFS just after it was written.")
+
+    def publish(self, path: str, data: bytes) -> None:
+        """Replaces a file that anyone may read, in one step."""
+        draft = f"{self.absolute(path)}.new"
+        self.service.send(self.upload_address(draft, "644"), data)
+        moving = {"op": "RENAME", "destination": self.absolute(path), "renameoptions": "OVERWRITE"}
+        self.service.call("PUT", self._url(draft), moving)
 
     def make_folder(self, path: str) -> None:
         """Creates a private folder, and any parents."""

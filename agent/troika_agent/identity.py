@@ -11,25 +11,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from troika_agent.files import reading
+from troika_agent.login import Login
 from troika_sim.errors import TroikaError, UnreachableError
 
 _SPNEGO = "1.3.6.1.5.5.2"
 _KINIT_SECONDS = 20
 _LEAST_RENEWAL_SECONDS = 3
 _GSS_PREAMBLE = re.compile(r".*Minor \(\d+\): ", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Login:
-    user: str | None = None
-    keytab: Path | None = None
-    principal: str | None = None
 
 
 def _gssapi() -> Any:

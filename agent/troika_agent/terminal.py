@@ -3,26 +3,13 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Annotated
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
-import typer
 
 from troika_sim.errors import TroikaError
 
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-def application(help_text: str) -> typer.Typer:
-    return typer.Typer(
-        help=help_text,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
 
 
 def plain(text: str) -> str:
@@ -58,7 +45,7 @@ def show_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         )
 
 
-def run(app: typer.Typer) -> None:
+def run(app: Callable[[], object]) -> None:
     # Matrices here are small, and a pool of BLAS threads only takes cores from the simulator.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]

@@ -43,6 +43,8 @@ class QueueLoad:
 @dataclass(frozen=True, kw_only=True)
 class Application:
     id: str
+    name: str = ""
+    """May hold secrets, like the diagnostics."""
     kind: str = ""
     state: str
     final_status: str
@@ -150,6 +152,11 @@ class Yarn:
         found = [_application(app) for app in _listed(answer, "apps", "app")]
         return sorted((app for app in found if tag in app.tags), key=lambda app: app.submitted_ms)
 
+    def recent(self, since: float) -> list[Application]:
+        """Everyone's that were submitted since then, as far as the ResourceManager remembers."""
+        answer = self.service.get(f"{_BASE}/apps", startedTimeBegin=round(since * 1000), deSelects="resourceRequests")
+        return [_application(app) for app in _listed(answer, "apps", "app")]
+
     def limit(self, application_id: str, expiry: float) -> None:
         self.service.call("PUT", f"{_BASE}/apps/{application_id}/timeout", json=lifetime(expiry))
 
@@ -199,6 +206,7 @@ def _fair_leaves(queue: Any) -> Iterator[QueueLoad]:
 def _application(app: Any) -> Application:
     return Application(
         id=app["id"],
+        name=app.get("name", ""),
         kind=app["applicationType"],
         state=app["state"],
         final_status=app["finalStatus"],

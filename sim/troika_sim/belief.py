@@ -1,4 +1,7 @@
-"""How real runs depart from the simulator: log seconds = b x log simulated + a small Gaussian process."""
+"""How real runs depart from the simulator: log seconds = b x log simulated + a small Gaussian process.
+
+Where the runs contradict the simulator, or there is none, b starts from zero and the process is left to explain them.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from troika_sim.fitting import Floats
+from troika_sim.process import Process
 
 USUAL_NOISE = 0.03
 """The deviation of log seconds between repeats, until a job's own repeats say otherwise."""
@@ -18,6 +22,10 @@ _OVERFIT = 0.028
 _WRONGNESS = np.array([0.5, 1.0, 2.0, 4.0, 8.0])
 """Multiples of the slope's and the process's spreads. The runs decide among them, so a wrong simulator loses weight."""
 _WRONGNESS_ODDS = np.array([0.3, 0.45, 0.17, 0.06, 0.02])
+_SUSPECT = 2.0
+"""A wrongness above which the simulator is weighed against having none."""
+_TRUST = math.log(20)
+"""The log odds on the simulator, before any run."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ def repeat_noise(observations: list[Observation]) -> tuple[float, int]:
 
 
 class Belief:
-    def __init__(self, observations: list[Observation]) -> None:
+    def __init__(self, observations: list[Observation], has_simulator: bool = True) -> None:
         squares, freedom = repeat_noise(observations)
         self.noise = math.sqrt((squares + _NOISE_WEIGHT * USUAL_NOISE**2) / (freedom + _NOISE_WEIGHT))
         self.overfit = _OVERFIT * (1 - 1 / len(observations))
@@ -47,8 +55,26 @@ class Belief:
         self._origin = math.log(observations[0].simulated)
         whole = [seen for seen in observations if not seen.is_lower_bound]
         self._learn(whole, np.log([seen.seconds / seen.simulated for seen in whole]))
-        if bounds := [seen for seen in observations if seen.is_lower_bound]:
+        self._free: Process | None = None
+        self._first_seconds = observations[0].seconds
+        # A killed run is no evidence against the simulator, which does not claim to foresee every failure.
+        if not has_simulator or (
+            self._wrongness > _SUSPECT and self._process(whole).evidence > self._evidence + _TRUST
+        ):
+            self._free = self._process(observations)
+            self.noise = self.noise if freedom else self._free.noise
+        elif bounds := [seen for seen in observations if seen.is_lower_bound]:
             self._learn(whole + bounds, np.append(self._misses, [self._beyond(seen) for seen in bounds]))
+
+    @property
+    def trusts_simulator(self) -> bool:
+        return self._free is None
+
+    def _process(self, observations: list[Observation]) -> Process:
+        simulated, seconds = np.log([(seen.simulated, seen.seconds) for seen in observations]).T
+        return Process(
+            np.array([seen.coordinates for seen in observations]), simulated - self._origin, seconds - seconds[0]
+        )
 
     def _learn(self, observations: list[Observation], misses: Floats) -> None:
         self._misses = misses
@@ -60,6 +86,8 @@ class Belief:
             (misses @ np.linalg.solve(covariance, misses) + np.linalg.slogdet(covariance)[1]) / 2
             for covariance in covariances
         ]
+        first = _OFFSET**2 + _LOCAL**2 + self.noise**2
+        self._evidence = float(np.logaddexp.reduce(odds) + (misses[0] ** 2 / first + math.log(first)) / 2)
         weights = np.exp(odds - odds.max())
         self._wrongness = float(np.exp(weights @ np.log(_WRONGNESS) / weights.sum()))
         self._inverse = np.linalg.inv(_OFFSET**2 + self._wrongness**2 * shape + self.noise**2 * np.eye(len(misses)))
@@ -78,6 +106,9 @@ class Belief:
     def corrections(self, points: Floats, simulated: Floats) -> tuple[Floats, Floats]:
         """What to add to each log simulated time, and the doubt that remains, apart from the noise between repeats."""
         logs = np.log(simulated) - self._origin
+        if self._free:
+            means, doubts = self._free.expected(points, logs)
+            return means + math.log(self._first_seconds) - np.log(simulated), doubts
         between = _OFFSET**2 + self._wrongness**2 * self._shape(points, logs)
         pulls = between @ self._inverse
         before = _OFFSET**2 + self._wrongness**2 * (_SLOPE**2 * logs**2 + _LOCAL**2)

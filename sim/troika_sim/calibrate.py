@@ -1,7 +1,8 @@
 """A job's model: an engine's model for each of its applications, and the order that they run in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
 from troika_sim import settings as s
@@ -11,7 +12,7 @@ from troika_sim.mapreduce.lower import MapReduceModel
 from troika_sim.mapreduce.splits import with_maps_hint
 from troika_sim.model import Model
 from troika_sim.run import MAP, REDUCE, Application, Run
-from troika_sim.settings import DEFAULTS, Settings
+from troika_sim.settings import DEFAULTS, Settings, for_step
 from troika_sim.spark import calibrate as spark
 from troika_sim.spark.plan import read_plan
 
@@ -38,20 +39,54 @@ class Step:
 class Job:
     steps: tuple[Step, ...]
 
-    @property
+    @cached_property
     def main(self) -> int:
         """The step that took longest."""
-        return max(range(len(self.steps)), key=lambda index: self.steps[index].application.seconds)
+        return self._longest(range(len(self.steps)))
+
+    def _longest(self, indices: Iterable[int]) -> int:
+        return max(indices, key=lambda index: self.steps[index].application.seconds)
+
+    @cached_property
+    def critical_path(self) -> list[int]:
+        """The steps that the first run's end waited for, in their order."""
+        ends: list[float] = []
+        for step in self.steps:
+            ends.append(max((ends[at] for at in step.after), default=0.0) + step.gap_seconds + step.application.seconds)
+        path = [ends.index(max(ends))]
+        while before := self.steps[path[0]].after:
+            path.insert(0, max(before, key=ends.__getitem__))
+        return path
+
+    @cached_property
+    def leads(self) -> dict[str, int]:
+        """For each name that settings can be given under, its longest step. Those on the critical path come first.
+
+        A job whose steps have no names takes one set of settings, under the empty name.
+        """
+        names = [step.application.action for step in self.steps] if len(self.steps) > 1 else []
+        found = {own: self._longest(i for i, name in enumerate(names) if name == own) for own in names if own}
+
+        def rank(name: str) -> tuple[bool, float]:
+            return found[name] not in self.critical_path, -self.steps[found[name]].application.seconds
+
+        return {name: found[name] for name in sorted(found, key=rank)} or {"": self.main}
 
     def settings(self, changes: Settings) -> list[Settings]:
-        """Each step's, with these changes. In a run of several steps, what one's code sets stays."""
+        """Each step's, with these changes. Where a flag reaches several, what a lesser one's code sets stays."""
         return [
-            {
-                **DEFAULTS,
-                **step.application.settings,
-                **_without(changes, step.application.fixed if index != self.main else ()),
-            }
+            {**DEFAULTS, **own.settings, **_without(for_step(changes, own.action), () if leading else own.fixed)}
             for index, step in enumerate(self.steps)
+            for own, leading in [(step.application, index in self.leads.values())]
+        ]
+
+    def coordinates(self, settings: Sequence[Settings], scale: float) -> list[float]:
+        """Those of each step that takes settings, counting for as much as the step lasts."""
+        longest = self.steps[self.main].application.seconds or 1.0
+        return [
+            x * (self.steps[index].application.seconds / longest) ** 0.5
+            for index in self.leads.values()
+            for x in self.steps[index].model.coordinates(settings[index], scale)
         ]
 
     def models(self, settings: Sequence[Settings]) -> list[Model]:
@@ -64,7 +99,7 @@ class Job:
 
     def scale_of(self, run: Run) -> float:
         """A run's input over the first run's."""
-        first, own = _input_size(self.steps[0].application), _input_size(run.applications[0])
+        first, own = input_size(self.steps[0].application), input_size(run.applications[0])
         return own / first if first and own and abs(own / first - 1) > 0.005 else 1.0
 
 
@@ -72,7 +107,7 @@ def _without(changes: Settings, fixed: tuple[str, ...]) -> Settings:
     return {key: value for key, value in changes.items() if key not in fixed} if fixed else changes
 
 
-def _input_size(application: Application) -> float:
+def input_size(application: Application) -> float:
     if not any(task.succeeded for task in application.tasks):
         return 0.0
     if application.engine == "mapreduce":
@@ -91,13 +126,19 @@ def ran_together(run: Run) -> bool:
     return len(groups) == 1 and groups != {""}
 
 
-def calibrate(runs: Sequence[Run], cluster: Cluster, order: Mapping[int, tuple[int, ...]] | None = None) -> Job:
+def calibrate(
+    runs: Sequence[Run],
+    cluster: Cluster,
+    order: Mapping[int, tuple[int, ...]] | None = None,
+    others: Sequence[Job] = (),
+) -> Job:
     """`runs` all succeeded on `cluster`, with the same steps. Without `order`, a step follows all that had ended."""
     runs = [runs[0], *sorted(runs[1:], key=lambda run: -run.started_ms)][:MAX_FITTED_RUNS]
     first, steps = runs[0].applications, []
     for index, application in enumerate(first):
         own = [run.applications[index] for run in runs]
-        model = (spark if application.engine == "spark" else mapreduce).calibrate(own, cluster)
+        known = [own.model.costs for job in others for own in job.steps if own.application.engine == application.engine]
+        model = (spark if application.engine == "spark" else mapreduce).calibrate(own, cluster, known)
         ended = tuple(i for i in range(index) if first[i].ended_ms <= application.started_ms)
         after = ended if order is None else order[index]
         gaps = [_gap_seconds(run, index, after) for run in runs if not order or ran_together(run)] or [0.0]

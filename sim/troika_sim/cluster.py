@@ -23,6 +23,8 @@ class Node:
     disk_read_mb_s: float = 400.0
     disk_write_mb_s: float = 300.0
     network_mbit_s: float = 1000.0
+    memory_mb: int = 0
+    """Physical, where it is known."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Cluster:
     @cached_property
     def memory_mb(self) -> int:
         return sum(node.yarn_memory_mb for node in self.nodes)
+
+    @cached_property
+    def names(self) -> str:
+        """All that the placing of blocks depends on."""
+        return "\n".join(node.name for node in self.nodes)
 
     @cached_property
     def cores(self) -> float:

@@ -1,6 +1,6 @@
 """Fits positive quantities to measurements, each held near its prior unless the measurements say otherwise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,14 @@ class Prior(NamedTuple):
     median: float
     spread: float
     follows_machine: bool = False
+
+
+def informed(priors: Sequence[Prior], own: Collection[int], others: Sequence[Floats]) -> list[Prior]:
+    """Centred on what the cluster's other jobs were fitted to, but for the costs that a job's own code decides."""
+    if not others:
+        return list(priors)
+    medians = np.exp(np.log(others).mean(axis=0)).tolist()
+    return [prior if at in own else prior._replace(median=medians[at]) for at, prior in enumerate(priors)]
 
 
 def fit(residuals: Callable[[Floats], Floats], priors: Sequence[Prior], rounds: int = 12) -> Floats:

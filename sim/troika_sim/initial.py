@@ -20,7 +20,7 @@ from troika_sim.model import Model
 from troika_sim.predict import Prediction
 from troika_sim.run import Application, Engine, InputFile
 from troika_sim.settings import DEFAULTS, Settings
-from troika_sim.simulation import Simulator
+from troika_sim.simulation import Simulated, Simulator
 from troika_sim.spark import costs as spark_costs
 from troika_sim.spark import plan
 from troika_sim.spark.lower import SparkModel, StepCost
@@ -44,24 +44,29 @@ class _Kind:
 
 
 _FILTER = _Kind(200, 0.3e-6, 0.01, 100, 0.01, 1)
-_TRANSFORM = _Kind(100, 1e-6, 0.7, 70, 0.5, 1)
+TRANSFORM = _Kind(100, 1e-6, 0.7, 70, 0.5, 1)
 _JOIN = _Kind(15, 2e-6, 1.5, 15, 1.0, 3)
 
 
 def first_prediction(
     engine: Engine, files: Sequence[InputFile], settings: Settings, cluster: Cluster, scale: float = 1.0
 ) -> Prediction:
-    settings = {**DEFAULTS, **settings}
-    blank = Application(id="", engine=engine, status="succeeded", started_ms=0, seconds=0, task_count=0)
-    results = []
-    for kind in (_FILTER, _TRANSFORM, _JOIN):
-        model = _spark(kind, files, settings, blank) if engine == "spark" else _mapreduce(kind, files, settings)
-        results.append(Simulator(Job((Step(blank, model, (), 0.0, None),)), cluster).run([settings], scale))
-    light, usual, heavy = results
+    light, usual, heavy = (
+        simulated(kind, engine, files, settings, cluster, scale) for kind in (_FILTER, TRANSFORM, _JOIN)
+    )
     if usual.fails:
         return Prediction(math.inf, math.inf, math.inf, math.inf, usual.fails)
     low, high = min(light.seconds, usual.seconds) / _MACHINE, max(heavy.seconds, usual.seconds) * _MACHINE
     return Prediction(usual.seconds, low, high, usual.memory_gb_seconds, None, usual.peak_mb, unseen="this job's work")
+
+
+def simulated(
+    kind: _Kind, engine: Engine, files: Sequence[InputFile], settings: Settings, cluster: Cluster, scale: float = 1.0
+) -> Simulated:
+    settings = {**DEFAULTS, **settings}
+    blank = Application(id="", engine=engine, status="succeeded", started_ms=0, seconds=0, task_count=0)
+    model = _spark(kind, files, settings, blank) if engine == "spark" else _mapreduce(kind, files, settings)
+    return Simulator(Job((Step(blank, model, (), 0.0, None),)), cluster).run([settings], scale)
 
 
 def _mapreduce(kind: _Kind, files: Sequence[InputFile], settings: Settings) -> Model:

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from troika_sim.cluster import Cluster
 from troika_sim.errors import InputError
+from troika_sim.fitting import Floats
 from troika_sim.kernel.build import MAX_TASKS
 from troika_sim.kernel.tables import Workload
 from troika_sim.settings import Settings
@@ -14,6 +15,9 @@ class Model(Protocol):
 
     @property
     def queue_setting(self) -> str: ...
+
+    @property
+    def costs(self) -> Floats: ...
 
     def failure(self, settings: Settings, cluster: Cluster, scale: float) -> str | None:
         """Why the application would fail."""

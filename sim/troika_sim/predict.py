@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from troika_sim.settings import DEFAULTS, Settings
 from troika_sim.simulation import Simulated, Simulator
 
 MAX_BELIEVED_RUNS = 200
-_NINE_IN_TEN = 1.645
+NINE_IN_TEN = 1.645
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Prediction:
     """Of log seconds, apart from the noise between repeats."""
     unseen: str | None = None
     """What these settings depend on that no run has shown."""
+
+
+class Forecaster(Protocol):
+    """What a search asks of a job's model, whether or not a simulator is behind it."""
+
+    @property
+    def belief(self) -> Belief: ...
+
+    def predict(self, changes: Settings, scale: float = 1.0) -> Prediction: ...
+
+    def predict_all(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]: ...
 
 
 @dataclass(frozen=True)
@@ -59,13 +71,13 @@ class Predictor:
             return [prediction for part in parts for prediction in part]
 
     def _predict(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]:
-        main = self.job.main
-        model, results, points, unseen = self.job.steps[main].model, [], [], []
+        results, points, unseen = [], [], []
         for changes, scale in candidates:
             settings = self.job.settings(changes)
             results.append(self.simulator.run(settings, scale))
-            points.append(model.coordinates(settings[main], scale))
-            unseen.append(model.unseen(settings[main]))
+            points.append(self.job.coordinates(settings, scale))
+            each = (self.job.steps[index].model.unseen(settings[index]) for index in self.job.leads.values())
+            unseen.append(next(filter(None, each), None))
         if not results:
             return []
         simulated = np.array([1.0 if result.fails else result.seconds for result in results])
@@ -78,7 +90,7 @@ class Predictor:
         if result.fails:
             return Prediction(math.inf, math.inf, math.inf, math.inf, result.fails)
         seconds, doubt = result.seconds * math.exp(correction), math.hypot(doubt, unseen[1] if unseen else 0)
-        reach = math.exp(_NINE_IN_TEN * math.hypot(doubt, max(self.belief.noise, result.spread), self.belief.overfit))
+        reach = math.exp(NINE_IN_TEN * math.hypot(doubt, max(self.belief.noise, result.spread), self.belief.overfit))
         memory = result.memory_gb_seconds * math.exp(correction)
         return Prediction(
             seconds, seconds / reach, seconds * reach, memory, None, result.peak_mb, doubt, unseen and unseen[0]
@@ -92,16 +104,18 @@ def learn(
     ran_on: Cluster | None = None,
     too_slow: Sequence[tuple[Settings, float]] = (),
     beside: Sequence[Job] = (),
+    others: Sequence[Job] = (),
     head_start: float = 0.0,
     order: Mapping[int, tuple[int, ...]] | None = None,
 ) -> Predictor:
     """Calibrates on successful runs of one job, to predict it on `cluster`.
 
     `ran_on` is the cluster of the runs, if that was another. `too_slow` has changes that were tried and stopped, each
-    with the seconds that it would at least have taken.
+    with the seconds that it would at least have taken. `others` are the cluster's other jobs, which show what its
+    machines cost.
     """
     runs = [completed(run) for run in [runs[0], *runs[1:][1 - MAX_BELIEVED_RUNS :]]]
-    past = Simulator(calibrate(runs, ran_on or cluster, order), ran_on or cluster)
+    past = Simulator(calibrate(runs, ran_on or cluster, order, others), ran_on or cluster)
     job = past.job
     tried: list[tuple[list[Settings], float, float]] = [
         ([{**DEFAULTS, **app.settings} for app in run.applications], job.scale_of(run), run.seconds) for run in runs
@@ -113,7 +127,7 @@ def learn(
         if not result.fails:
             if order and index < len(runs) and not ran_together(runs[index]):
                 seconds = result.seconds
-            point = job.steps[job.main].model.coordinates(settings[job.main], scale)
+            point = job.coordinates(settings, scale)
             observations.append(Observation(point, result.seconds, max(seconds, 1e-3), index >= len(runs)))
         elif index == 0:
             raise InputError(

@@ -142,6 +142,8 @@ OPEN_COST_BYTES = _add("spark.sql.files.openCostInBytes", Kind.SPARK_BYTES, 4 * 
 BROADCAST_BYTES = _add("spark.sql.autoBroadcastJoinThreshold", Kind.SPARK_BYTES, 10 * MB, -1, _LONG_MAX,
                        risk=Risk.PARTITIONING)
 LOCALITY_WAIT = _add("spark.locality.wait", Kind.DURATION, 3.0, 0, 1e6)
+SCHEDULING = _add("spark.scheduler.mode", Kind.TEXT, "FIFO", choices=("FIFO", "FAIR"))
+SHUFFLE_TRACKING = _add("spark.dynamicAllocation.shuffleTracking.enabled", Kind.FLAG, False)
 SHUFFLE_COMPRESS = _add("spark.shuffle.compress", Kind.FLAG, True)
 DYNAMIC = _add("spark.dynamicAllocation.enabled", Kind.FLAG, False)
 MIN_EXECUTORS = _add("spark.dynamicAllocation.minExecutors", Kind.INTEGER, 0, 0, _INT_MAX)
@@ -153,8 +155,39 @@ DEFAULTS: Settings = {name: setting.default for name, setting in CATALOGUE.items
 NEW_NAMES = {old: setting.name for setting in CATALOGUE.values() for old in setting.old_names}
 
 
+def scoped(step: str, key: str) -> str:
+    """The name of a setting for one step of a workflow."""
+    return f"{step}:{key}" if step else key
+
+
+def bare(key: str) -> str:
+    return key.rpartition(":")[2]
+
+
+def step_of(key: str) -> str:
+    return key.rpartition(":")[0]
+
+
+def for_step(changes: Settings, step: str) -> Settings:
+    """Those for every step, and over them this step's own."""
+    return {
+        bare(key): value for own in dict.fromkeys(("", step)) for key, value in changes.items() if step_of(key) == own
+    }
+
+
+def permitting(key: str) -> set[str]:
+    """The names under which an owner can allow this setting. The two ends of the split size are one decision."""
+    names = (SPLIT_MIN, SPLIT_MAX) if bare(key) in (SPLIT_MIN, SPLIT_MAX) else (bare(key),)
+    return {scoped(step, name) for step in ("", step_of(key)) for name in names}
+
+
+def present_name(key: str) -> str:
+    return scoped(step_of(key), lookup(key).name)
+
+
 def lookup(key: str) -> Setting:
-    """The setting that a user means by this name, old or new."""
+    """The setting that a user means by this name, old or new, and for any step."""
+    key = bare(key)
     if setting := CATALOGUE.get(NEW_NAMES.get(key, key)):
         return setting
     raise InputError(f"{key} is not a setting that Troika knows.{suggestion(key, [*CATALOGUE, *NEW_NAMES])}")
@@ -179,8 +212,17 @@ def checked(given: Mapping[str, object]) -> Settings:
             raise InputError(f"{key} must be above zero, not {raw}.")
         elif not setting.low <= value <= setting.high:
             raise InputError(f"{key} must be from {setting.low} to {setting.high}, not {raw}.")
-        settings[setting.name] = value
+        settings[present_name(key)] = value
     return settings
+
+
+def bounded(key: str, low: object, high: object) -> tuple[str, tuple[float, float]]:
+    """Parses the range that an owner keeps a setting within."""
+    name = present_name(key)
+    ends = checked({key: low})[name], checked({key: high})[name]
+    if isinstance(ends[0], str | bool) or ends[0] > ends[1]:
+        raise InputError(f"{key} needs a low number and then a high one. To keep it as it is, pin it.")
+    return name, ends
 
 
 def catalogued(properties: Mapping[str, str]) -> Settings:
@@ -197,4 +239,6 @@ def catalogued(properties: Mapping[str, str]) -> Settings:
 
 def spelt(settings: Settings) -> dict[str, str]:
     """Each value as Hadoop or Spark takes it."""
-    return {name: spell(CATALOGUE[name].kind, value) for name, value in settings.items()}
+    return {
+        name: value if isinstance(value, str) else spell(lookup(name).kind, value) for name, value in settings.items()
+    }

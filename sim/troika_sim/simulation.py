@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,40 @@ class Simulated:
 
 
 Edit = Callable[[Site, Workload], None]
+Sites = dict[tuple[Queue, ...], tuple[Site, dict[str, int]]]
+
+
+class Entry(NamedTuple):
+    """A job as it is submitted."""
+
+    job: Job
+    settings: Sequence[Settings]
+    scale: float
+    delay: float
+
+
+def assembled(cluster: Cluster, entries: Sequence[Entry], sites: Sites) -> tuple[Site, Workload]:
+    """The kernel's tables for jobs that share a cluster. `sites` keeps the cluster's own for the next call."""
+    parts: list[Workload] = []
+    queues, order = [], []
+    for job, settings, scale, delay in entries:
+        first = len(parts)
+        for step, model, own in zip(job.steps, job.models(settings), settings, strict=True):
+            order += [(first + before, len(parts)) for before in step.after]
+            parts.append(model.lower(own, cluster, scale))
+            parts[-1].applications["gap"] = step.gap_seconds + (0.0 if step.after else delay)
+            queues.append(cluster.queue(own[model.queue_setting]))
+    if (key := tuple(queues)) not in sites:
+        sites[key] = build.site(cluster, queues)
+    site, rows = sites[key]
+    load = build.joined(parts, order)
+    load.applications["queue"] = [rows[queue.path] for queue in queues]
+    return site, load
+
+
+def draws(load: Workload) -> int:
+    size = max(1, len(load.tasks) // (_TASKS_A_CONTAINER if load.pools["reusable"].all() else 1))
+    return min(_MOST_DRAWS, max(1, _CONTAINER_DRAWS // size))
 
 
 @dataclass(frozen=True)
@@ -41,7 +76,7 @@ class Simulator:
     """Jobs that share the cluster, with their first runs' settings."""
     head_start: float = 0.0
     """Seconds from this job's submission to theirs. Negative if they come first."""
-    _sites: dict[tuple[Queue, ...], tuple[Site, dict[str, int]]] = field(default_factory=dict)
+    _sites: Sites = field(default_factory=dict)
 
     def failure(self, settings: Sequence[Settings], scale: float) -> str | None:
         for step, own in zip(self.job.steps, settings, strict=True):
@@ -50,23 +85,11 @@ class Simulator:
         return None
 
     def lower(self, settings: Sequence[Settings], scale: float) -> tuple[Site, Workload]:
-        parts: list[Workload] = []
-        queues, order = [], []
-        others = ((job, job.settings({}), 1.0, self.head_start) for job in self.beside)
-        for job, own, growth, delay in [(self.job, settings, scale, -self.head_start), *others]:
-            first = len(parts)
-            for step, model, step_settings in zip(job.steps, job.models(own), own, strict=True):
-                order += [(first + before, len(parts)) for before in step.after]
-                parts.append(model.lower(step_settings, self.cluster, growth))
-                parts[-1].applications["gap"] = step.gap_seconds + (0.0 if step.after else max(0.0, delay))
-                queues.append(self.cluster.queue(step_settings[model.queue_setting]))
-        if (key := tuple(queues)) not in self._sites:
-            self._sites[key] = build.site(self.cluster, queues)
-        site, rows = self._sites[key]
-        load = build.joined(parts, order)
+        entries = [Entry(self.job, settings, scale, max(0.0, -self.head_start))]
+        entries += [Entry(job, job.settings({}), 1.0, max(0.0, self.head_start)) for job in self.beside]
+        site, load = assembled(self.cluster, entries, self._sites)
         # Of jobs that are submitted together, either may get its master first, and with it the containers.
         load.applications["jitter"] = _RACE_SECONDS * bool(self.beside and not self.head_start)
-        load.applications["queue"] = [rows[queue.path] for queue in queues]
         return site, load
 
     def run(self, settings: Sequence[Settings], scale: float = 1.0, edit: Edit | None = None) -> Simulated:
@@ -77,8 +100,7 @@ class Simulator:
         if edit:
             site = Site(*(table.copy() for table in site))
             edit(site, load)
-        size = max(1, len(load.tasks) // (_TASKS_A_CONTAINER if load.pools["reusable"].all() else 1))
-        outcome = simulate(site, load, min(_MOST_DRAWS, max(1, _CONTAINER_DRAWS // size)))
+        outcome = simulate(site, load, draws(load))
         own = len(self.job.steps)
         seconds = outcome.seconds[:, :own].max(axis=1) - outcome.starts[:, :own].min(axis=1)
         if not np.isfinite(seconds).all():

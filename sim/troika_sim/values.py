@@ -69,6 +69,11 @@ def spell(kind: Kind, value: Value) -> str:
     return str(value)
 
 
+def other_options(java_options: str) -> str:
+    """Java options without their heap size."""
+    return XMX.sub("", java_options).strip()
+
+
 def duration_seconds(text: str, where: str) -> float:
     try:
         seconds = float(parse(Kind.DURATION, text if text.strip()[-1:].isalpha() else "unit missing"))

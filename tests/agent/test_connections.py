@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from troika_agent.connection import Connection
-from troika_agent.identity import Identity, Login
+from troika_agent.identity import Identity
+from troika_agent.login import Login
 from troika_agent.rest import Service, StandbyError
 from troika_agent.sitefiles import site_xml
 from troika_agent.submit import rpc

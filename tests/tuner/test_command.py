@@ -12,7 +12,7 @@ awkward = st.text("ab '\"\\$(){}`;*~!#&\né")
 
 
 def words(text, values, given=()):
-    script = command.for_bash(f"printf '%s\\0' {text}", values, given)
+    script = command.for_bash(f"printf '%s\\0' {text}", values, {"": given})
     return subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.decode().split("\0")[:-1]
 
 
@@ -44,7 +44,7 @@ def test_sparks_own_options_beat_its_confs_and_are_answered_in_kind():
     text = "spark-submit --executor-memory=2g --conf spark.executor.memory=1g -c a.b=c=d --num-executors 3 x.py"
     assert flags.own_flags(text) == {"spark.executor.memory": "2g", "a.b": "c=d", "spark.executor.instances": "3"}
     changes = {"spark.executor.memory": "512m", "spark.executor.cores": "2"}
-    assert flags.words(changes, flags.own_options(text)) == [
+    assert flags.words(changes, "spark", flags.own_options(text)) == [
         "--executor-memory",
         "512m",
         "--conf",

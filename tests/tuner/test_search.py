@@ -57,7 +57,7 @@ def test_a_change_that_gains_nothing_is_not_made():
 
 
 def test_mutual_information_ranks_what_matters_first():
-    ranked = importance(space(), bowl((0,) * 5, (0, 0, 1, 0, 3)), (4,) * 5, 0)
+    ranked = importance(space(), bowl((0,) * 5, (0, 0, 1, 0, 3)), (4,) * 5, 0, 200)
     assert [index for index, _ in ranked[:2]] == [4, 2]
 
 

@@ -1,6 +1,5 @@
 """Moves trials through their states. Each step is stored before it acts, so a crash anywhere can be picked up."""
 
-import secrets
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,11 +9,14 @@ from troika_agent.submit import family as families
 from troika_agent.submit.family import Family
 from troika_agent.submit.script import GRACE_SECONDS
 from troika_sim.errors import TroikaError, UnreachableError
+from troika_tuner import tags
 from troika_tuner.outcome import judged
 from troika_tuner.store import Store
 from troika_tuner.trial import Trial
 from troika_tuner.venue import Venue, handle
 
+POLL_SECONDS = 1.1
+"""Over a second, as the ResourceManager's memory figure must have had time to grow between two looks."""
 _OVERDUE_SECONDS = GRACE_SECONDS + 5
 """After the limit, how long the ResourceManager is given to enforce it before Troika does."""
 
@@ -27,8 +29,10 @@ class Step:
     held_back: bool = False
 
 
-def baseline_of(store: Store, tuning: int) -> Trial | None:
-    return next((t for t in store.trials(tuning) if t.role == "baseline" and t.outcome == "succeeded"), None)
+def baseline_of(store: Store, trial: Trial) -> Trial | None:
+    """The first sound run of the present settings on the input that this trial reads."""
+    sound = (own for own in store.trials(trial.tuning) if own.outcome == "succeeded" and not own.changes)
+    return next((own for own in sound if own.on_sample == trial.on_sample), None)
 
 
 def limit_seconds(ceiling_seconds: float, baseline: Trial | None) -> float:
@@ -53,15 +57,13 @@ def advance(store: Store, connection: Connection, venue: Venue | None, trial: Tr
 
 
 def _submit(store: Store, venue: Venue, trial: Trial) -> Step:
-    connection, baseline = venue.connection, baseline_of(store, trial.tuning)
-    run = baseline and store.run(baseline)
-    settings = venue.settings(trial.changes, run.applications[0] if run else None)
-    venue.check_fit(settings)
-    if reason := venue.busy(settings):
+    connection, baseline = venue.connection, baseline_of(store, trial)
+    applications = venue.applications(trial.changes, store.run(baseline) if baseline else None)
+    venue.room.check_fit(applications)
+    if reason := venue.room.busy(connection.yarn, applications):
         return Step(trial, f"held back: {reason}", held_back=True)
-    venue.check_space(baseline.output_bytes if baseline else None)
-    # The random part keeps a copied or restored store from claiming another's applications and folders.
-    tag = f"troika-{store.installation}-{trial.id}-{secrets.token_hex(3)}"
+    venue.check_space(trial, baseline.output_bytes if baseline and not venue.job.is_black_box else None)
+    tag = tags.of_trial(store.installation, trial.id)
     folder = f"{venue.tuning.folder.rpartition('/')[0]}/{tag}"
     own = "" if venue.job.on_edge else connection.yarn.new_application_id()
     trial = replace(trial, state="submitted", application_id=own, tag=tag, folder=folder, on_edge=venue.job.on_edge)
@@ -101,7 +103,7 @@ def _watch(store: Store, connection: Connection, venue: Venue | None, trial: Tri
     trial = replace(trial, memory_gb_seconds=spent, launcher_gb_seconds=own)
     if trial.cancelling or venue is None:
         return Step(store.save(replace(trial, state="ended", outcome="cancelled", detail="it was interrupted")))
-    result = judged(venue, trial, family, baseline_of(store, trial.tuning), now)
+    result = judged(venue, trial, family, baseline_of(store, trial), now)
     return Step(store.save(*result)) if result else Step(trial, "waiting for its history")
 
 

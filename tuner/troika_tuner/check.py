@@ -22,6 +22,7 @@ from troika_agent.yarn import Yarn
 from troika_sim.errors import TroikaError
 from troika_tuner import command
 from troika_tuner.config import Config, Job
+from troika_tuner.knowledge import job_space
 from troika_tuner.venue import Venue, check_connection, evaluate_variables
 
 State = Literal["ok", "warning", "failed"]
@@ -154,7 +155,9 @@ def job_findings(config: Config, job: Job, described: Described) -> Iterator[Fin
 
 def _rules(job: Job) -> str:
     job.check_rules()
-    return f"a {job.engine} job, submitted {'on this host' if job.on_edge else 'through REST'}"
+    job_space(job, {})
+    kind = "a black box" if job.is_black_box else " and ".join(sorted(job.engines))
+    return f"{kind}, submitted {'on this host' if job.on_edge else 'through REST'}"
 
 
 def _files(config: Config, job: Job) -> str:
@@ -176,13 +179,13 @@ def _files(config: Config, job: Job) -> str:
 def _identity(connection: Connection, job: Job) -> str:
     check_connection(connection, job)
     if connection.identity.secure and not job.on_edge:
-        held = tokens.fetch(connection, job.engine == "mapreduce")
+        held = tokens.fetch(connection, "mapreduce" in job.engines)
         return f"{connection.identity.principal}, with {len(held.by_service)} delegation tokens"
     return connection.identity.principal if connection.identity.secure else connection.user
 
 
 def _queue(venue: Venue) -> str:
-    yarn, settings = venue.connection.yarn, venue.settings({}, None)
+    yarn, applications = venue.connection.yarn, venue.applications({}, None)
     rights = []
     for name in dict.fromkeys((venue.job.rules.queue, venue.job.launcher_queue)):
         if not yarn.queue(name).is_running:
@@ -190,22 +193,22 @@ def _queue(venue: Venue) -> str:
         rights.append(yarn.may_submit(name))
         if rights[-1] is False:
             raise TroikaError(f"{venue.connection.user} may not submit to queue {name}. Add it to the queue's ACL.")
-    venue.check_fit(settings)
-    busy = venue.busy(settings)
+    venue.room.check_fit(applications)
+    busy = venue.room.busy(yarn, applications)
     known = "" if all(rights) else ". The ResourceManager tells only administrators who may submit to it"
     return f"a trial fits {venue.job.rules.queue}{f', and would wait now: {busy}' if busy else ''}{known}"
 
 
 def _inputs(venue: Venue) -> str:
     hdfs, variables = venue.connection.hdfs, evaluate_variables(venue.config, venue.job, venue.connection)
-    venue.input_bytes(variables)
+    for on_sample in (False, True):
+        venue.input_bytes(variables, on_sample)
     for template in venue.job.rules.inputs:
-        found = inputs.matching(hdfs, command.as_text(template, variables))
-        if not found or not hdfs.permits(found[0].path, "r-x" if found[0].is_folder else "r--"):
-            cause = f"{venue.connection.user} may not read it. Grant that" if found else "nothing matches. Correct it"
-            raise TroikaError(f"{venue.job.where}.inputs has {template}, and {cause}.")
+        found, *_ = inputs.matching(hdfs, command.as_text(template, variables))
+        if not hdfs.permits(found.path, "r-x" if found.is_folder else "r--"):
+            raise TroikaError(f"{venue.connection.user} may not read {template}. Grant that, or set another user.")
     if (first := venue.first_prediction(variables)) is None:
-        return "none are listed, so nothing is predicted before the first run"
+        return "readable" if venue.job.rules.inputs else "none are listed"
     return f"readable. A run should take {first.low:,.0f} to {first.high:,.0f} s"
 
 

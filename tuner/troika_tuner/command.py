@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from troika_sim.errors import InputError, suggestion
 
 SETTINGS, OUTPUT, TRIAL = "settings", "output", "trial"
-_TOKEN = re.compile(r"\{\{\w+\}\}|\$\{\w+\}|\{\w+\}|\\[^{]|.", re.DOTALL)
-_PLACEHOLDER = re.compile(r"\{[A-Za-z_]\w*\}")
+_STEP = r"\{settings:[\w-]+\}"
+_TOKEN = re.compile(rf"\{{\{{\w+\}}\}}|\$\{{\w+\}}|\{{\w+\}}|(?<!\$){_STEP}|\\[^{{]|.", re.DOTALL)
+_PLACEHOLDER = re.compile(rf"\{{[A-Za-z_]\w*\}}|{_STEP}")
 
 
 def _tokens(command: str) -> Iterator[tuple[str, str]]:
@@ -24,7 +25,17 @@ def _tokens(command: str) -> Iterator[tuple[str, str]]:
 
 
 def placeholders(command: str) -> set[str]:
-    return {token[1:-1] for token, _ in _tokens(command) if _PLACEHOLDER.fullmatch(token)}
+    """{settings:STEP} counts as {settings}."""
+    return {token[1:-1].partition(":")[0] for token, _ in _tokens(command) if _PLACEHOLDER.fullmatch(token)}
+
+
+def steps(command: str) -> dict[str, str]:
+    """For each {settings:STEP}, the simple command that it is in. A plain {settings} has all, under the empty name."""
+    parts = [""]
+    for token, quote in _tokens(command):
+        parts[-1:] = [parts[-1], ""] if token in ";&|\n()" and not quote else [parts[-1] + token]
+    found = {name: part for part in parts for name in re.findall(r"\{settings:([\w-]+)\}", part)}
+    return found | ({"": command} if not found or any(token == "{settings}" for token, _ in _tokens(command)) else {})
 
 
 def check(command: str, known: Collection[str], where: str) -> None:
@@ -33,21 +44,41 @@ def check(command: str, known: Collection[str], where: str) -> None:
         raise InputError(f"{where} has the unknown placeholder {{{name}}}.{hint}")
     if "\0" in command or list(_tokens(command + " "))[-1][1]:
         raise InputError(f"{where} has a quote that is never closed, or a NUL character.")
+    if len(named := steps(command)) > 1 and "" in named:
+        raise InputError(f"{where} has both {{settings}} and {{settings:STEP}}. Give every step a name, or none.")
 
 
-def for_bash(command: str, values: Mapping[str, str], flags: Sequence[str] = ()) -> str:
-    """A script in which the values are variables, so that the shell never reads them as its own syntax."""
-    used = placeholders(command)
+def for_bash(command: str, values: Mapping[str, str], flags: Mapping[str, Sequence[str]] | None = None) -> str:
+    """A script in which the values are variables, so that the shell never reads them as its own syntax.
+
+    `flags` has each step's.
+    """
+    used, order = placeholders(command), list(flags or {})
     lines = [f"troika_{name}={shlex.quote(value)}\n" for name, value in values.items() if name in used]
-    lines.append(f"troika_{SETTINGS}=({shlex.join(flags)})\n")
+    lines += [f"troika__flags{index}=({shlex.join(own)})\n" for index, own in enumerate((flags or {}).values())]
     for token, quote in _tokens(command):
         if _PLACEHOLDER.fullmatch(token):
-            words = ("[*]" if quote else "[@]") * (token[1:-1] == SETTINGS)
-            reference = f"${{troika_{token[1:-1]}{words}}}"
+            name, _, step = token[1:-1].partition(":")
+            name = f"_flags{order.index(step)}[{'*' if quote else '@'}]" if name == SETTINGS else name
+            reference = f"${{troika_{name}}}"
             lines.append({"": f'"{reference}"', '"': reference, "'": f"'\"{reference}\"'"}[quote])
         else:
             lines.append(token[1:-1] if token.startswith("{{") else token)
     return "".join(lines)
+
+
+def _whole_path(path: str) -> str:
+    return rf"""(?<![^\s'"=,]){re.escape(path.rstrip("/"))}(?![^\s'",#/;&|)])"""
+
+
+def names(command: str, path: str) -> bool:
+    return bool(re.search(_whole_path(path), command))
+
+
+def with_paths(command: str, replacements: Mapping[str, str]) -> str:
+    """All at once, as one path's replacement may hold another path."""
+    paths = {path.rstrip("/"): other for path, other in sorted(replacements.items(), key=lambda own: -len(own[0]))}
+    return re.sub("|".join(map(_whole_path, paths)), lambda found: paths[found[0]], command) if paths else command
 
 
 def with_staged(command: str, files: Sequence[str]) -> tuple[str, str]:
@@ -55,14 +86,13 @@ def with_staged(command: str, files: Sequence[str]) -> tuple[str, str]:
 
     This gives the lines that decide which, and the command with a placeholder for each such path.
     """
-    lines = ""
-    for index, path in enumerate(files):
-        own = path.rstrip("/")
-        pattern = rf"""(?<![^\s'"=,]){re.escape(own)}(?![^\s'",#/])"""
-        if "/" in own and re.search(pattern, command):
-            command, name = re.sub(pattern, f"{{_file{index}}}", command), f"troika__file{index}"
-            lines += f'{name}={shlex.quote(own)}; [[ -e ${name} ]] || {name}="$PWD/${{{name}##*/}}"\n'
-    return lines, command
+    named = {f"_file{index}": path for index, path in enumerate(files) if "/" in path[:-1] and names(command, path)}
+    lines = "".join(
+        f'{own}={shlex.quote(path.rstrip("/"))}; [[ -e ${own} ]] || {own}="$PWD/${{{own}##*/}}"\n'
+        for name, path in named.items()
+        for own in [f"troika_{name}"]
+    )
+    return lines, with_paths(command, {path: f"{{{name}}}" for name, path in named.items()})
 
 
 def as_text(template: str, values: Mapping[str, str]) -> str:

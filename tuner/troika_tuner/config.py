@@ -1,69 +1,27 @@
-"""troika.toml: the jobs that may be tuned, and their rules."""
+"""Reads and checks troika.toml. `troika settings` waits for this, so it imports nothing heavy."""
 
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
 
-from troika_agent.files import convert, read_toml, reading
-from troika_agent.hdfs import refuse_unsupported
-from troika_agent.identity import Login
-from troika_agent.submit.launcher import is_keytab
+from troika_agent.files import convert, is_keytab, read_toml, reading, refuse_unsupported
+from troika_agent.login import Login
 from troika_sim.errors import InputError, suggestion
 from troika_sim.run import Engine
-from troika_sim.settings import lookup
+from troika_sim.settings import bounded, present_name, step_of
 from troika_sim.values import duration_seconds
 from troika_tuner import command, flags
 from troika_tuner.command import OUTPUT, SETTINGS, TRIAL
-from troika_tuner.trial import LEAST_RUNS, MOST_RUNS
+from troika_tuner.rules import DaemonRules, File, JobRules, Style
+from troika_tuner.trial import LEAST_RUNS
 
 SYSTEM_FILE = Path("/etc/troika/troika.toml")
-Name = Annotated[str, Meta(pattern=r"^[\w.@-]+\Z")]
-Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
-
-
-class JobRules(Struct, kw_only=True, frozen=True):
-    command: str | None = None
-    files: list[str] = field(default_factory=list)
-    inputs: list[str] = field(default_factory=list)
-    variables: dict[Identifier, str] = field(default_factory=dict)
-    env: dict[Identifier, str] = field(default_factory=dict)
-    user: Name | None = None
-    queue: Name = "default"
-    launcher_queue: Name | None = None
-    launcher_mb: Annotated[int, Meta(ge=256)] = 1024
-    submit: Literal["rest", "edge"] = "rest"
-    repeatable: bool = False
-    setup: str | None = None
-    cleanup: str | None = None
-    validate: str | None = None
-    objective: Literal["time", "cost"] = "time"
-    deadline: str | None = None
-    allow: list[str] = field(default_factory=list)
-    pin: list[str] = field(default_factory=list)
-    max_runs: Annotated[int, Meta(ge=LEAST_RUNS, le=MOST_RUNS)] = 12
-    time_limit: str = "2h"
-    max_wait: str = "30m"
-    engine: Engine | None = None
-    keytab: str | None = None
-    principal: str | None = None
-    match: str | None = None
-
-
-_NOT_COMPARED = ("engine", "keytab", "principal", "match")
-
-
-class _File(Struct, kw_only=True):
-    cluster: str = "cluster.toml"
-    state: str | None = None
-    scratch: str = "troika-scratch"
-    keytab: str | None = None
-    principal: str | None = None
-    jobs: dict[str, Any] = field(default_factory=dict)
+_NOT_COMPARED = ("engine", "keytab", "principal", "match", "approve")
+_COMPARED_IF_SET = ("bounds", "sample_inputs", "declare", "style")
 
 
 @dataclass(frozen=True)
@@ -75,22 +33,39 @@ class Job:
     files: tuple[Path, ...]
     allow: frozenset[str]
     pin: frozenset[str]
+    bounds: dict[str, tuple[float, float]]
     deadline_seconds: float | None
     limit_seconds: float
     wait_seconds: float
     login: Login
 
     @property
-    def engine(self) -> Engine:
-        return self.rules.engine or flags.engine_of(self.command)
+    def command(self) -> str:
+        return self.rules.command or ""
+
+    @cached_property
+    def steps(self) -> dict[str, str]:
+        """The part of the command that takes each step's settings. A job that is no workflow has one, unnamed."""
+        return command.steps(self.command)
+
+    def engine(self, step: str) -> Engine:
+        return self.rules.engine or flags.engine_of(self.steps[step])
+
+    @property
+    def engines(self) -> frozenset[Engine]:
+        return frozenset(map(self.engine, self.steps))
+
+    def style(self, step: str) -> Style:
+        """How its flags are spelt."""
+        return self.rules.style or ("spark" if self.engine(step) == "spark" else flags.style_of(self.steps[step]))
+
+    @property
+    def is_black_box(self) -> bool:
+        return bool(self.rules.declare)
 
     @property
     def on_edge(self) -> bool:
         return self.rules.submit == "edge"
-
-    @property
-    def command(self) -> str:
-        return self.rules.command or ""
 
     @property
     def launcher_queue(self) -> str:
@@ -99,6 +74,7 @@ class Job:
     def check_rules(self) -> None:
         """A trial repeats the job's side effects, so it must be declared safe, and must write where Troika says."""
         used, rules = command.placeholders(self.command), self.rules
+        masters = (flags.own_flags(part).get(flags.SPARK_MASTER, "yarn") for part in self.steps.values())
         problems = {
             "has no command, so it is only observed": not self.command.strip(),
             "is not repeatable. A trial repeats all that the job does and may be killed half-way. If that is safe,"
@@ -109,9 +85,14 @@ class Job:
             and not rules.cleanup,
             "has no {settings} in its command. Put it after the options, before the job's own arguments": SETTINGS
             not in used,
-            "runs Spark outside YARN. Pass --master yarn": not flags.own_flags(self.command)
-            .get(flags.SPARK_MASTER, "yarn")
-            .startswith(("yarn", "$", "{")),
+            "runs Spark outside YARN. Pass --master yarn": not self.is_black_box
+            and not all(master.startswith(("yarn", "$", "{")) for master in masters),
+            "runs Hive, which Troika cannot simulate. List the settings to try under declare": not self.is_black_box
+            and any(self.style(step) == "hive" for step in self.steps),
+            "declares its settings, which go to one plain {settings}": self.is_black_box and "" not in self.steps,
+            "needs one of sample_inputs for each of inputs": len(rules.sample_inputs) not in (0, len(rules.inputs)),
+            "has sample_inputs, so its command must spell each of inputs just as it is listed": rules.sample_inputs
+            and not all(command.names(self.command, path) for path in rules.inputs),
         }
         for problem, applies in problems.items():
             if applies:
@@ -138,10 +119,18 @@ class Job:
                         digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:16]
 
+    def wording(self) -> str:
+        """A digest of the command's words, which any host can work out."""
+        return hashlib.sha256(" ".join(self.command.replace("\\\n", " ").split()).encode()).hexdigest()[:16]
+
     def fingerprint(self, program: str) -> str:
         """Budgets and credentials may change while a tuning lasts. Nothing that bears on a run may."""
         rules = msgspec.structs.replace(self.rules, max_runs=LEAST_RUNS, time_limit="", max_wait="")
-        compared = {key: value for key, value in msgspec.structs.asdict(rules).items() if key not in _NOT_COMPARED}
+        compared = {
+            key: value
+            for key, value in msgspec.structs.asdict(rules).items()
+            if key not in _NOT_COMPARED and (value or key not in _COMPARED_IF_SET)
+        }
         return hashlib.sha256(program.encode() + msgspec.json.encode(compared)).hexdigest()[:16]
 
 
@@ -151,7 +140,11 @@ class Config:
     cluster: Path
     state: Path
     scratch: str
+    publish: str | None
+    """A folder of this host's, or one at hdfs://."""
     login: Login
+    price_per_gb_hour: float | None
+    daemon: DaemonRules
     jobs: dict[str, Job]
 
     def job(self, name: str) -> Job:
@@ -161,21 +154,25 @@ class Config:
         return self.jobs[name]
 
 
-def read_config(given: Path | None) -> Config:
+def read_config(given: Path | None, only: str | None = None) -> Config:
+    """With `only`, a mistake in another job's rules goes unseen. With an empty one, no job is read."""
     path = given or next((own for own in (Path("troika.toml"), SYSTEM_FILE) if own.exists()), None)
     if path is None:
         raise InputError(
             f"There is no troika.toml here or in {SYSTEM_FILE.parent}. Run troika init, or pass --config FILE."
         )
-    file = read_toml(path, _File)
-    if "://" in file.scratch:
-        refuse_unsupported(file.scratch.partition("://")[0])
+    file = read_toml(path, File)
+    for place in (own for own in (file.scratch, file.publish or "") if "://" in own):
+        refuse_unsupported(place.partition("://")[0])
     if not re.fullmatch(r"[\w./:@=+-]+", file.scratch) or ".." in file.scratch.split("/"):
         raise InputError(f"{path}: scratch must be a plain HDFS path, with no spaces, shell characters or '..'.")
-    state = file.state or ("/var/lib/troika" if path == SYSTEM_FILE else ".troika")
+    state = _beside(path, file.state or ("/var/lib/troika" if path.absolute() == SYSTEM_FILE else ".troika"))
+    publish = file.publish and (file.publish if "://" in file.publish else str(_beside(path, file.publish)))
     login = Login(None, _beside(path, file.keytab) if file.keytab else None, file.principal)
-    jobs = {name: _job(path, name, rules, login) for name, rules in file.jobs.items()}
-    return Config(path, _beside(path, file.cluster), _beside(path, state), file.scratch, login, jobs)
+    wanted = [only] if only in file.jobs else list(file.jobs) * (only != "")
+    jobs = {name: _job(path, name, file.jobs[name], login) for name in wanted}
+    cluster = _beside(path, file.cluster)
+    return Config(path, cluster, state, file.scratch, publish, login, file.price_per_gb_hour, file.daemon, jobs)
 
 
 def _beside(path: Path, name: str) -> Path:
@@ -190,10 +187,15 @@ def _job(path: Path, name: str, given: object, usual: Login) -> Job:
     for key in ("command", "setup", "cleanup", "validate"):
         known = [*rules.variables, OUTPUT, TRIAL, *[SETTINGS] * (key == "command")]
         command.check(getattr(rules, key) or "", known, f"{where}.{key}")
+    steps = command.steps(rules.command or "")
 
-    def settings(key: str) -> frozenset[str]:
+    def setting(key: str, text: str) -> str:
         try:
-            return frozenset(lookup(setting).name for setting in getattr(rules, key))
+            if step_of(text) not in ("", *steps) and text not in rules.declare:
+                raise InputError(f"the command has no {{settings:{step_of(text)}}}.")
+            if key == "bounds":
+                bounded(text, *rules.bounds[text])
+            return text if text in rules.declare else present_name(text)
         except InputError as error:
             raise InputError(f"{where}.{key}: {error}") from None
 
@@ -203,8 +205,9 @@ def _job(path: Path, name: str, given: object, usual: Login) -> Job:
         where,
         rules,
         tuple(_beside(path, file) for file in rules.files),
-        settings("allow"),
-        settings("pin"),
+        frozenset(setting("allow", text) for text in rules.allow),
+        frozenset(setting("pin", text) for text in rules.pin),
+        {setting("bounds", text): bounded(text, *ends)[1] for text, ends in rules.bounds.items()},
         None if rules.deadline is None else duration_seconds(rules.deadline, f"{where}.deadline"),
         duration_seconds(rules.time_limit, f"{where}.time_limit"),
         duration_seconds(rules.max_wait, f"{where}.max_wait"),

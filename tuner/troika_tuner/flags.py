@@ -3,11 +3,13 @@
 import re
 import shlex
 from collections.abc import Collection, Mapping
+from typing import Literal
 
 from troika_sim import settings as s
 from troika_sim.run import Engine
 
 EVENT_LOG_FOLDER = "spark.eventLog.dir"
+TAGS = {"mapreduce": "mapreduce.job.tags", "spark": "spark.yarn.tags"}
 SPARK_MASTER = "spark.master"
 _SPARK_OPTIONS = {
     "--executor-memory": s.EXECUTOR_MB,
@@ -26,9 +28,13 @@ def engine_of(command: str) -> Engine:
     return "spark" if re.search(r"\bspark\d?-(submit|sql|shell)\b", command) else "mapreduce"
 
 
+def style_of(command: str) -> Literal["hadoop", "hive"]:
+    return "hive" if re.search(r"(^|[;&|(\n])\s*(\S*/)?(beeline|hive)\s", command) else "hadoop"
+
+
 def _pairs(command: str) -> list[tuple[str, str]]:
     """Each option with its value, whether the two are one word or two."""
-    words, pairs = shlex.split(command), []
+    words, pairs = shlex.split(command.replace("\\\n", " ")), []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         option, glue, value = ("-D", word[2:], word[2:]) if word.startswith("-D") else word.partition("=")
         pairs.append((option, value if glue else following))
@@ -48,14 +54,18 @@ def own_options(command: str) -> set[str]:
     return {_SPARK_OPTIONS[option] for option, _ in _pairs(command) if option in _SPARK_OPTIONS}
 
 
-def words(texts: Mapping[str, str], by_option: Collection[str] = ()) -> list[str]:
+def for_spark(texts: Mapping[str, str]) -> dict[str, str]:
+    """Spark passes on Hadoop's settings only under a prefix."""
+    return {f"spark.hadoop.{key}" if key.startswith("dfs.") else key: text for key, text in texts.items()}
+
+
+def words(texts: Mapping[str, str], style: str, by_option: Collection[str] = ()) -> list[str]:
     options = {key: option for option, key in _SPARK_OPTIONS.items() if key in by_option}
     result = []
-    for key, text in texts.items():
-        if key in options:
-            result += [options[key], text]
-        else:
-            result += ["--conf", f"{key}={text}"] if key.startswith("spark.") else [f"-D{key}={text}"]
+    for key, text in (for_spark(texts) if style == "spark" else texts).items():
+        pair = f"{key}={text}"
+        spellings = {"hadoop": [f"-D{pair}"], "spark": ["--conf", pair], "hive": ["--hiveconf", pair]}
+        result += [options[key], text] if key in options else spellings.get(style, [pair])
     return result
 
 

@@ -1,15 +1,17 @@
 """Reads the histories that an argument names: a path here or on HDFS, an application id, or a server's URL."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from troika_agent.clusterfile import read_cluster
-from troika_agent.history.local import APPLICATION_ID, histories, read_or_name
+from troika_agent.files import refuse_unsupported
+from troika_agent.history.local import APPLICATION_ID, histories, read_or_name, stamp
 from troika_agent.secrets import masked
 from troika_sim.errors import InputError, TroikaError
 from troika_sim.run import Application
@@ -20,19 +22,23 @@ if TYPE_CHECKING:
 
 Found = tuple[str, Application | TroikaError]
 """Where a history is, and what it holds or why it cannot be read."""
-_AT_ONCE = 4
+AT_ONCE = 4
 
 
-def _tried(where: str, read: Callable[[], Application]) -> Found:
+@dataclass(frozen=True)
+class Source:
+    where: str
+    read: Callable[[], Application]
+    stamp: tuple[object, ...] = ()
+    """What changes if the history does. Empty where that is not known."""
+    is_local: bool = False
+
+
+def _tried(source: Source) -> Found:
     try:
-        return where, read()
+        return source.where, source.read()
     except TroikaError as error:
-        return where, error
-
-
-def _fetched(readers: Iterable[tuple[str, Callable[[], Application]]]) -> Iterator[Found]:
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        yield from pool.map(lambda reader: _tried(*reader), readers)
+        return source.where, error
 
 
 class Lookup:
@@ -56,18 +62,23 @@ class Lookup:
             )
         return self._known
 
+    def sources(self, argument: str) -> list[Source]:
+        if "://" in argument:
+            return self._by_url(argument)
+        if APPLICATION_ID.fullmatch(argument) and not Path(argument).exists():
+            return [Source(argument, partial(self._by_id, argument))]
+        if paths := list(histories(Path(argument))):
+            return [Source(str(path), partial(read_or_name, path), stamp(path), True) for path in paths]
+        raise InputError(f"{argument}: holds no .jhist file or Spark event log.")
+
     def read(self, argument: str) -> Iterator[Found]:
         try:
-            if "://" in argument:
-                yield from self._by_url(argument)
-            elif APPLICATION_ID.fullmatch(argument) and not Path(argument).exists():
-                yield argument, self._by_id(argument)
-            elif paths := list(histories(Path(argument))):
-                yield from (_tried(str(path), partial(read_or_name, path)) for path in paths)
-            else:
-                raise InputError(f"{argument}: holds no .jhist file or Spark event log.")
+            sources = self.sources(argument)
         except TroikaError as error:
             yield masked(argument), error
+            return
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            yield from (map if all(own.is_local for own in sources) else pool.map)(_tried, sources)
 
     def _by_id(self, given: str) -> Application:
         from troika_agent.history import remote
@@ -78,10 +89,10 @@ class Lookup:
             return with_input_files(connection.hdfs, application)
         raise InputError(f"{given}: the cluster has no history for it, on HDFS or on a history server.")
 
-    def _by_url(self, url: str) -> Iterator[Found]:
-        from troika_agent.hdfs import refuse_unsupported
+    def _by_url(self, url: str) -> list[Source]:
         from troika_agent.history import hdfslogs
-        from troika_agent.identity import Identity, Login
+        from troika_agent.identity import Identity
+        from troika_agent.login import Login
         from troika_agent.rest import Service
 
         scheme, _, rest = url.partition("://")
@@ -93,19 +104,27 @@ class Lookup:
         refuse_unsupported(scheme)
         hdfs = self.connection(url).hdfs
         if logs := list(hdfslogs.logs(hdfs, url)):
-            return _fetched((f"hdfs://{log.entry.path}", partial(hdfslogs.read, hdfs, log)) for log in logs)
+            return [
+                Source(f"hdfs://{log.entry.path}", partial(hdfslogs.read, hdfs, log), (hdfs.uri, log) * log.is_settled)
+                for log in logs
+            ]
         raise InputError(f"{url}: holds no .jhist file or Spark event log.")
 
 
-def _on_server(server: "Service") -> Iterator[Found]:
+def _on_server(server: "Service") -> list[Source]:
     """Nothing in a URL says whether it is MapReduce's or Spark's."""
     from troika_agent.history import jobhistory, sparkhistory
     from troika_agent.rest import RefusedError
 
     try:
-        return ((server.urls[0], found) for found in jobhistory.all_from_server(server))
+        return [
+            Source(server.urls[0], partial(jobhistory.summary, server, job), (server.urls[0], job["id"]))
+            for job in jobhistory.listed(server)
+        ]
     except RefusedError as error:
         if error.status in (401, 403):
             raise
-    attempts = sparkhistory.attempts(server)
-    return _fetched((server.urls[0] + own.path, partial(sparkhistory.read, server, own)) for own in attempts)
+    return [
+        Source(server.urls[0] + own.path, partial(sparkhistory.read, server, own), (server.urls[0], own))
+        for own in sparkhistory.attempts(server)
+    ]

@@ -2,199 +2,163 @@
 
 import contextlib
 import json
-import math
 import secrets
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from troika_agent.clusterfile import Described
 from troika_agent.connection import Connection
-from troika_agent.identity import Login
-from troika_sim import settings as s
+from troika_agent.login import Login
 from troika_sim.cluster import Cluster
-from troika_sim.errors import InputError, TroikaError, UnreachableError
-from troika_sim.predict import learn
-from troika_sim.run import Run
-from troika_tuner.advance import advance
+from troika_sim.errors import InputError, TroikaError
+from troika_tuner import scheduled
+from troika_tuner.advance import Step, advance
 from troika_tuner.config import Config, Job
-from troika_tuner.search.dimensions import allowed_space
-from troika_tuner.search.objective import Objective
-from troika_tuner.search.strategy import Knowledge, Strategy, usable
+from troika_tuner.knowledge import earlier_trials, job_space, knowledge
+from troika_tuner.releases import changes_in_force
+from troika_tuner.search.strategy import Knowledge, Strategy
 from troika_tuner.store import Store
 from troika_tuner.trial import BLAMELESS, Trial, Tuning, Verdict
 from troika_tuner.venue import Venue, evaluate_variables, variables_path
 
-_POLL_SECONDS = 1.1
-"""Over a second, as the ResourceManager's memory figure must have had time to grow between two looks."""
-_OUTAGE_SECONDS = 60
-_CANCEL_SECONDS = 60
-
-
-class Watcher(Protocol):
-    def note(self, text: str) -> None: ...
-
-    def doing(self, trial: Trial | None, text: str) -> None: ...
-
-    def closed(self, trial: Trial) -> None: ...
-
 
 @dataclass(frozen=True)
 class Loop:
+    """None of its methods waits, so that `troika tune` and the daemon can each pace them."""
+
     store: Store
     config: Config
     described: Described
-    watcher: Watcher
+    connections: dict[Login, Connection] = field(default_factory=dict)
+    reported: Cluster | None = None
+    """With the nodes that the ResourceManager has now."""
 
     @property
     def cluster(self) -> Cluster:
         """Trials run on the cluster as it is, whatever its file has been edited to ask."""
-        return self.described.probed or self.described.cluster
+        return self.reported or self.described.probed or self.described.cluster
 
-    def tune(self, job: Job, connection: Connection, max_runs: int) -> Venue:
-        """Runs or resumes the job's tuning, and returns it with its verdict."""
-        self._recover()
-        venue = Venue(self.config, job, self._tuning(job, connection), connection, self.cluster)
-        for trial in self.store.trials(venue.tuning.id):
-            if trial.state == "closed":
-                self.watcher.closed(trial)
-        while True:
-            trials = self.store.trials(venue.tuning.id)
-            if waiting := next((trial for trial in trials if trial.state != "closed"), None):
-                self._run(connection, None if _is_moot(waiting, trials, max_runs) else venue, waiting)
-                continue
-            self.watcher.doing(None, "calibrating and searching")
-            earlier = self._earlier(venue.tuning)
-            decision = Strategy(trials, earlier, lambda: self.knowledge(venue), max_runs, venue.tuning.seed).decide()
-            if isinstance(decision, Verdict):
-                return replace(venue, tuning=self._finish(connection, venue.tuning, decision))
-            self.store.plan(venue.tuning.id, [_foreseen(venue, trial) for trial in decision])
+    def connect(self, login: Login) -> Connection:
+        if login not in self.connections:
+            self.connections[login] = self.described.connect(login)
+        return self.connections[login]
 
-    def cancel(self) -> None:
-        """Kills what is running, and waits until the ResourceManager confirms it."""
-        for trial in self.store.in_flight():
-            self.store.save(structs.replace(trial, cancelling=trial.state == "submitted"))
-        self._recover(time.monotonic() + _CANCEL_SECONDS)
+    def venue(self, job: Job, tuning: Tuning) -> Venue:
+        return Venue(self.config, job, tuning, self.connect(job.login), self.cluster)
 
-    def knowledge(self, venue: Venue) -> Knowledge:
-        trials = usable(self.store.trials(venue.tuning.id))
-        earlier = [trial for trial in usable(self._earlier(venue.tuning)) if trial.outcome == "succeeded"]
-        runs = [run for trial in (trials[0], *earlier, *trials[1:]) if (run := self.store.run(trial))]
-        runs = [run for run in runs if len(run.applications) == len(runs[0].applications)]
-        # A failure is learnt as a run that would have reached the time limit, which steers the search away from it.
-        bad = [trial for trial in trials if trial.outcome != "succeeded"]
-        too_slow = [(trial.effective, 2 * runs[0].seconds) for trial in bad]
-        predictor = learn(runs, venue.beside_launcher(), too_slow=too_slow)
-        pinned = {*venue.job.pin, *(key for trial in trials for key in trial.ignored), *_unknown_heaps(venue, runs[0])}
-        space = allowed_space(predictor, venue.job.allow, pinned)
-        failed = [trial.changes for trial in bad]
+    def resumable(self, job: Job) -> Tuning | None:
+        """The job's unfinished tuning, if the job is as it was then."""
+        tuning = next((own for own in self.store.tunings(job.name) if own.verdict is None), None)
+        same = tuning and (tuning.fingerprint, tuning.user) == (
+            job.fingerprint(job.program()),
+            self.connect(job.login).user,
+        )
+        if not tuning or not same or tuning.base != changes_in_force(self.store, job):
+            return None
+        return (
+            tuning if not job.rules.variables or self.connect(job.login).hdfs.status(variables_path(tuning)) else None
+        )
 
-        def permits(changes: s.Settings) -> bool:
-            fits = space.permits(changes) and not venue.misfit(venue.settings(changes, runs[0].applications[0]))
-            return not changes or (fits and changes not in failed)
-
-        half_queue_mb = self.cluster.queue(venue.job.rules.queue).share * self.cluster.memory_mb / 2
-        most_mb = max(predictor.predict({}).peak_mb, half_queue_mb)
-        objective = Objective(venue.job.rules.objective, venue.job.deadline_seconds, most_mb)
-        return Knowledge(predictor, replace(space, permits=permits), objective)
-
-    def _connect(self, tuning: Tuning) -> Connection:
-        """As the user that the tuning began with, whose job may have changed or gone since."""
-        job = self.config.jobs.get(tuning.job)
-        connection = self.described.connect(job.login if job else self.config.login)
-        return connection if connection.user == tuning.user else self.described.connect(Login(tuning.user))
-
-    def _earlier(self, tuning: Tuning) -> list[Trial]:
-        others = [
-            own for own in self.store.tunings(tuning.job) if own.program == tuning.program and own.id != tuning.id
-        ]
-        return [trial for own in others for trial in self.store.trials(own.id)]
-
-    def _tuning(self, job: Job, connection: Connection) -> Tuning:
-        program, hdfs = job.program(), connection.hdfs
+    def open(self, job: Job, now: float) -> Venue:
+        """Resumes the job's tuning, or starts one. Nothing may be in flight."""
+        program, connection, resumed = job.program(), self.connect(job.login), self.resumable(job)
         for tuning in self.store.tunings(job.name):
             if tuning.program == program and any(t.outcome == "wrote elsewhere" for t in self.store.trials(tuning.id)):
-                self._finish(connection, tuning, tuning.verdict or Verdict(summary="Stopped.", is_failure=True))
+                self._finish(tuning, tuning.verdict or Verdict(summary="Stopped.", is_failure=True))
                 raise InputError(
                     f"{job.where} wrote outside {{output}} in an earlier trial. Change its command or files first."
                 )
-            if tuning.verdict is None:
-                has_variables = not job.rules.variables or hdfs.status(variables_path(tuning))
-                if (tuning.fingerprint, tuning.user) == (job.fingerprint(program), connection.user) and has_variables:
-                    self.watcher.note(f"Resuming the tuning of {job.name}")
-                    return tuning
-                self.watcher.note(f"{job.name} has changed since its last tuning began, so a new one starts")
-                self._finish(self._connect(tuning), tuning, Verdict(summary="The job changed."))
+            if tuning.verdict is None and tuning != resumed:
+                self._finish(tuning, Verdict(summary="The job changed."))
+        if resumed:
+            return self.venue(job, resumed)
+        job_space(job, {})
         variables = evaluate_variables(self.config, job, connection)
-        folder = f"{hdfs.absolute(self.config.scratch)}/troika-{self.store.installation}-{secrets.token_hex(3)}"
+        root = connection.hdfs.absolute(self.config.scratch)
         tuning = Tuning(
             job=job.name,
             fingerprint=job.fingerprint(program),
             program=program,
             user=connection.user,
-            folder=folder,
+            folder=f"{root}/troika-{self.store.installation}-{secrets.token_hex(3)}",
             seed=len(self.store.tunings(job.name)),
-            started=time.time(),
+            started=now,
+            base=changes_in_force(self.store, job),
+            hardware=hardware(self.cluster),
         )
-        Venue(self.config, job, tuning, connection, self.cluster).input_bytes(variables)
-        tuning = self.store.save_tuning(tuning)
+        size, sample = (self.venue(job, tuning).input_bytes(variables, on_sample) for on_sample in (False, True))
+        if job.rules.sample_inputs and not 0 < sample <= size:
+            raise InputError(f"{job.where}.sample_inputs must hold some data, and no more than inputs.")
+        scheduled.catch_up(self.store, connection, job)
+        tuning = self.store.put(structs.replace(tuning, input_bytes=size, full_scale=size / sample if sample else 1.0))
         if variables:
-            hdfs.make_folder(folder)
-            hdfs.write(variables_path(tuning), json.dumps(variables).encode())
-        return tuning
+            connection.hdfs.make_folder(tuning.folder)
+            connection.hdfs.write(variables_path(tuning), json.dumps(variables).encode())
+        return self.venue(job, tuning)
 
-    def _finish(self, connection: Connection, tuning: Tuning, verdict: Verdict) -> Tuning:
+    def knowledge(self, venue: Venue) -> Knowledge:
+        return knowledge(self.store, venue)
+
+    def next_trials(self, venue: Venue, max_runs: int) -> list[Trial] | Venue:
+        """Those that wait to run, planned now if there are none. Or the tuning with its verdict."""
+        while True:
+            trials = self.store.trials(venue.tuning.id)
+            waiting = [trial for trial in trials if trial.state != "closed"]
+            if waiting and not _is_moot(waiting[0], trials, max_runs):
+                return waiting
+            if waiting:
+                advance(self.store, venue.connection, None, waiting[0])
+                continue
+            earlier, sampled = earlier_trials(self.store, venue.tuning), bool(venue.job.rules.sample_inputs)
+            strategy = Strategy(trials, earlier, lambda: self.knowledge(venue), max_runs, venue.tuning.seed, sampled)
+            if isinstance(decision := strategy.decide(), Verdict):
+                return replace(venue, tuning=self._finish(venue.tuning, decision))
+            self.store.plan(venue.tuning.id, [_foreseen(venue, trial) for trial in decision])
+
+    def move(self, trial: Trial, venue: Venue | None = None) -> Step:
+        """Takes a trial as far as it can go without waiting. It is stopped and cleared if its job has changed."""
+        tuning = self.store.tuning(trial.tuning)
+        if venue is None and (job := self.config.jobs.get(tuning.job)):
+            is_there = all(path.exists() for path in job.files)
+            is_same = is_there and job.fingerprint(job.program()) == tuning.fingerprint
+            venue = self.venue(job, tuning) if is_same and self.connect(job.login).user == tuning.user else None
+        step, connection = Step(trial), venue.connection if venue else self._connect_as(tuning)
+        while step.trial.state != "closed" and not step.doing:
+            step = advance(self.store, connection, venue, step.trial)
+        return step
+
+    def cancel(self) -> None:
+        """Marks what is running to be killed. Moving it on does that, and confirms it."""
+        for trial in self.store.in_flight():
+            self.store.save(structs.replace(trial, cancelling=trial.state == "submitted"))
+
+    def _connect_as(self, tuning: Tuning) -> Connection:
+        """As the user that the tuning began with, whose job may have changed or gone since."""
+        job = self.config.jobs.get(tuning.job)
+        connection = self.connect(job.login if job else self.config.login)
+        return connection if connection.user == tuning.user else self.connect(Login(tuning.user))
+
+    def _finish(self, tuning: Tuning, verdict: Verdict) -> Tuning:
+        connection = self._connect_as(tuning)
         for trial in self.store.trials(tuning.id):
             if trial.state == "planned":
                 advance(self.store, connection, None, trial)
         connection.hdfs.delete(tuning.folder)
-        return self.store.save_tuning(structs.replace(tuning, verdict=verdict))
+        return self.store.put(structs.replace(tuning, verdict=verdict))
 
-    def _recover(self, deadline: float = math.inf) -> None:
-        """Sees through whatever an earlier process left on the cluster, for any job."""
-        for trial in self.store.in_flight():
-            tuning = self.store.tuning(trial.tuning)
-            job, connection = self.config.jobs.get(tuning.job), self._connect(tuning)
-            unchanged = (
-                job
-                and all(path.exists() for path in job.files)
-                and job.fingerprint(job.program()) == tuning.fingerprint
-            )
-            venue = Venue(self.config, job, tuning, connection, self.cluster) if job and unchanged else None
-            self._run(connection, venue, trial, deadline)
 
-    def _run(self, connection: Connection, venue: Venue | None, trial: Trial, deadline: float = math.inf) -> None:
-        started = answered = time.monotonic()
-        while trial.state != "closed":
-            try:
-                step = advance(self.store, connection, venue, trial)
-            except UnreachableError:
-                if time.monotonic() > min(deadline, answered + _OUTAGE_SECONDS):
-                    raise
-                self.watcher.doing(trial, "the cluster does not answer")
-                time.sleep(_POLL_SECONDS)
-                trial = next(own for own in self.store.trials(trial.tuning) if own.id == trial.id)
-                continue
-            trial, answered = step.trial, time.monotonic()
-            if venue and step.held_back and answered - started > venue.job.wait_seconds:
-                raise TroikaError(
-                    f"Gave up after {venue.job.rules.max_wait}, {step.doing}. Run the command again to resume."
-                )
-            if answered > deadline:
-                raise TroikaError(f"The kill of {trial.tag} is not confirmed. It still ends at its time limit.")
-            if step.doing:
-                self.watcher.doing(trial, step.doing)
-                time.sleep(_POLL_SECONDS)
-        self.watcher.closed(trial)
+def hardware(cluster: Cluster) -> tuple[float, ...]:
+    """What a new probe of the same machines would find again."""
+    return len(cluster.nodes), round(cluster.cores), cluster.memory_mb
 
 
 def _foreseen(venue: Venue, trial: Trial) -> Trial:
     """A baseline has no run to be predicted from. An input too large to simulate must not stop it."""
     with contextlib.suppress(TroikaError):
-        if trial.role == "baseline" and (first := venue.first_prediction(venue.variables)) and not first.fails:
+        first = venue.first_prediction(venue.variables, trial.on_sample) if trial.role == "baseline" else None
+        if first and not first.fails:
             return structs.replace(trial, predicted_seconds=first.seconds)
     return trial
 
@@ -209,7 +173,3 @@ def _is_moot(trial: Trial, trials: Sequence[Trial], max_runs: int) -> bool:
         for own in done
     )
     return trial.state == "planned" and (dropped or settled or sum(own.counts for own in done) >= max_runs)
-
-
-def _unknown_heaps(venue: Venue, baseline: Run) -> set[str]:
-    return {key for application in baseline.applications for key in venue.unknown_java_options(application)}

@@ -6,15 +6,17 @@ from msgspec.structs import replace
 
 from troika_agent.history import jobconf, remote
 from troika_agent.measure.inputs import with_input_files
-from troika_agent.submit.family import Family, exit_status
-from troika_agent.submit.script import TIMED_OUT
+from troika_agent.submit.family import Family, ended
+from troika_agent.submit.script import TIMED_OUT, Ending
+from troika_agent.yarn import Application as Known
 from troika_sim import settings as s
 from troika_sim.run import Application, Run
+from troika_tuner import tags
+from troika_tuner.scheduled import missing
 from troika_tuner.trial import Outcome, Trial
 from troika_tuner.venue import Venue
 
 _HISTORY_SECONDS = 30
-_READ_KINDS = ("MAPREDUCE", "SPARK")
 _CLOCK_SLACK_SECONDS = 3
 _LONG_WAIT = 0.25
 """A trial that spent this share of its time in the queue is not blamed for running out of it."""
@@ -26,43 +28,67 @@ def judged(
     venue: Venue, trial: Trial, family: Family, baseline: Trial | None, now: float
 ) -> tuple[Trial, Run | None] | None:
     """None while a history is still on its way."""
-    connection, children = venue.connection, family.children
-    histories = [remote.fetch(connection, child.id, venue.event_logs(trial)) for child in children]
-    applications = [found for found in histories if found and found.status != "incomplete"]
+    connection, children = venue.connection, sorted(family.children, key=lambda child: _step(venue, trial, child))
+    fetched = ((remote.fetch(connection, child.id, venue.event_logs(trial)), child) for child in children)
+    seen = [replace(found, action=_step(venue, trial, child)[1]) for found, child in fetched if found]
+    applications = [found for found in seen if found.status != "incomplete"]
     whole = {application.id for application in applications}
-    missing = [child for child in children if child.id not in whole and child.state == "FINISHED"]
-    if any(child.kind in _READ_KINDS and now - child.finished_ms / 1000 < _HISTORY_SECONDS for child in missing):
+    awaited = [child for child in children if child.id not in whole and child.state == "FINISHED"]
+    if any(child.kind in remote.KINDS and now - child.finished_ms / 1000 < _HISTORY_SECONDS for child in awaited):
         return None
     if applications and trial.role == "baseline":
         applications[0] = with_input_files(connection.hdfs, applications[0])
-    run = Run(tuple(applications)) if applications and len(applications) == len(children) else None
-    trial = replace(trial, state="ended", job_ids=tuple(child.id for child in children))
-    if run and family.launcher:
-        copies = run.applications[0].settings.get(s.REPLICATION, 3)
-        trial = replace(
-            trial,
-            seconds=run.seconds,
-            overhead_seconds=max(0.0, family.launcher.finished_ms / 1000 - trial.submitted - run.seconds),
-            output_records=tuple(run.output_records),
-            output_bytes=copies * sum(task.output_bytes for app in applications for task in app.tasks),
-            ignored=tuple(
-                key
-                for key, value in trial.changes.items()
-                if all(app.settings.get(key) != value for app in applications)
-            ),
-        )
-    elif children:
-        started_ms = min(child.launched_ms or child.finished_ms for child in children)
-        trial = replace(trial, seconds=(max(child.finished_ms for child in children) - started_ms) / 1000)
-    seen = list(filter(None, histories))
+    is_timed = venue.job.is_black_box
+    run = Run(tuple(applications)) if applications and len(applications) == len(children) and not is_timed else None
+    ending = ended(connection, family.handle)
+    trial = _measured(
+        replace(trial, state="ended", job_ids=tuple(child.id for child in children)),
+        family,
+        run,
+        ending if is_timed else None,
+    )
     outcome, detail = (
         _stray_write(venue, trial, seen)
-        or _mishap(venue, trial, family, seen)
-        or (None if run else ("failed", "it left no MapReduce history or Spark event log, so it cannot be measured"))
+        or _mishap(venue, trial, family, seen, ending)
+        or _unmeasured(venue, family, run)
         or _mismatch(venue, trial, baseline)
         or ("succeeded", "")
     )
     return replace(trial, outcome=outcome, detail=detail), run if outcome == "succeeded" else None
+
+
+def _step(venue: Venue, trial: Trial, child: Known) -> tuple[int, str]:
+    """Its place in the command and its name. Steps that start together then keep one order from run to run."""
+    named = (own for own in enumerate(venue.job.steps) if tags.of_step(trial.tag, own[0]) in child.tags)
+    return next(named, (len(venue.job.steps), ""))
+
+
+def _measured(trial: Trial, family: Family, run: Run | None, ending: Ending | None) -> Trial:
+    """By its histories, or where it is given, by its command's own time."""
+    if family.launcher and (seconds := run.seconds if run else ending and max(ending.seconds, 0.01)):
+        overhead = max(0.0, family.launcher.finished_ms / 1000 - trial.submitted - seconds)
+        trial = replace(trial, seconds=seconds, overhead_seconds=overhead)
+    elif family.children:
+        started_ms = min(child.launched_ms or child.finished_ms for child in family.children)
+        trial = replace(trial, seconds=(max(child.finished_ms for child in family.children) - started_ms) / 1000)
+    if run is None:
+        return trial
+    copies = run.applications[0].settings.get(s.REPLICATION, 3)
+    return replace(
+        trial,
+        output_records=tuple(run.output_records),
+        output_bytes=copies * sum(task.output_bytes for app in run.applications for task in app.tasks),
+        ignored=missing(trial.changes, run.applications),
+    )
+
+
+def _unmeasured(venue: Venue, family: Family, run: Run | None) -> tuple[Outcome, str] | None:
+    needs_memory = venue.job.rules.objective == "cost" or venue.job.deadline_seconds is not None
+    if not family.children and (needs_memory or not venue.job.is_black_box):
+        return "failed", "its command started no YARN application with the trial's tag, so it cannot be measured"
+    if not run and not venue.job.is_black_box:
+        return "failed", "it left no MapReduce history or Spark event log. To tune it by its time alone, use declare"
+    return None
 
 
 def _stray_write(venue: Venue, trial: Trial, applications: list[Application]) -> tuple[Outcome, str] | None:
@@ -74,13 +100,15 @@ def _stray_write(venue: Venue, trial: Trial, applications: list[Application]) ->
     return None
 
 
-def _mishap(venue: Venue, trial: Trial, family: Family, applications: list[Application]) -> tuple[Outcome, str] | None:
+def _mishap(
+    venue: Venue, trial: Trial, family: Family, applications: list[Application], ending: Ending | None
+) -> tuple[Outcome, str] | None:
     if family.launcher is None:
         return "disturbed", "the ResourceManager does not know its launcher"
     everyone = [family.launcher, *family.children]
     troubles = {trouble for app in applications for trouble in app.troubles}
     troubles |= jobconf.troubles(" ".join(app.diagnostics for app in everyone))
-    status = exit_status(venue.connection, family.handle)
+    status = ending and ending.status
     succeeded = all(app.succeeded for app in everyone)
     own_fault = next((cause for trouble, cause in _CAUSES.items() if trouble in troubles), None)
     if own_fault and not succeeded:
@@ -95,7 +123,7 @@ def _mishap(venue: Venue, trial: Trial, family: Family, applications: list[Appli
     if succeeded:
         if own_fault and trial.changes:
             return "failed", f"some of {own_fault}"
-        return None if family.children else ("failed", "its command started no YARN application with the trial's tag")
+        return None
     stopped = [app for app in everyone if app.state == "KILLED"]
     if status == TIMED_OUT or any(app.finished_ms / 1000 >= trial.expiry - _CLOCK_SLACK_SECONDS for app in stopped):
         limit = trial.expiry - trial.submitted
@@ -118,11 +146,12 @@ def _mishap(venue: Venue, trial: Trial, family: Family, applications: list[Appli
 
 
 def _mismatch(venue: Venue, trial: Trial, baseline: Trial | None) -> tuple[Outcome, str] | None:
-    if baseline and trial.output_records[-1:] != baseline.output_records[-1:]:
-        return (
-            "mismatch",
-            f"it wrote {trial.output_records[-1]:,} records, and the baseline {baseline.output_records[-1]:,}",
-        )
+    # Between the applications of one driver, partial results may differ. A named step's output is an answer.
+    counts = zip(reversed(trial.output_records), reversed(baseline.output_records if baseline else ()), strict=False)
+    is_each = baseline and len(venue.job.steps) == len(trial.output_records) == len(baseline.output_records)
+    for own, usual in list(counts)[: None if is_each else 1]:
+        if own != usual:
+            return "mismatch", f"it wrote {own:,} records, and the baseline {usual:,}"
     if trial.role.startswith(("baseline", "confirm")) and (status := venue.hook("validate", trial)):
         return "mismatch", f"its validate command ended with status {status}"
     return None

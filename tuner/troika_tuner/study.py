@@ -1,7 +1,7 @@
 """From the RUN arguments and cluster file that a user names, to a calibrated predictor."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from troika_sim.cluster import Cluster
 from troika_sim.errors import InputError, TroikaError, suggestion
 from troika_sim.grouping import job_name, runs_of
 from troika_sim.inference import as_it_was, hosts_of, inferred_cluster
+from troika_sim.mix import Mix, bursts
 from troika_sim.predict import Predictor, learn
 from troika_sim.run import Application, Run
+from troika_sim.settings import step_of
 from troika_tuner.lookup import Lookup
 
 _LONGEST_HEAD_START = 86400
@@ -97,7 +99,7 @@ def study(
 ) -> Study:
     applications = read_applications(arguments, cluster)
     runs, order = _as_workflow(applications, workflow) if workflow else (runs_of(applications), None)
-    found = _placed(runs, cluster, ran_on)
+    found = placed(runs, cluster, ran_on)
     found.order, found.beside = order, [study([other], cluster, ran_on, None, []) for other in beside]
     return found
 
@@ -108,7 +110,37 @@ def studies(arguments: Sequence[str], cluster: Path | None, ran_on: Path | None)
     for run in runs_of(read_applications(arguments, cluster)):
         if run.status == "succeeded":
             by_job.setdefault(" + ".join(name for _, name in _steps(run)), []).append(run)
-    return {name: _placed(runs, cluster, ran_on) for name, runs in by_job.items()}
+    return {name: placed(runs, cluster, ran_on) for name, runs in by_job.items()}
+
+
+def mixed(
+    arguments: Sequence[str],
+    cluster: Path | None,
+    ran_on: Path | None,
+    at_once: bool,
+    scale: float,
+    say: Callable[[str], None],
+) -> tuple[Mix, Cluster]:
+    """Every job, as in its latest run, and the cluster that they share."""
+    if not (found := studies(arguments, cluster, ran_on)):
+        raise InputError("None of these runs succeeded, and only a successful run shows all of a job's work.")
+    predictors: dict[str, Predictor] = {}
+    for name, own in found.items():
+        own.runs.sort(key=lambda run: -run.started_ms)
+        predictors[name] = own.predictor()
+    largest = max(found.values(), key=lambda own: (len(own.cluster.nodes), own.cluster.cores))
+    for note in largest.notes:
+        say(note)
+    return Mix(bursts(predictors, at_once), scale), largest.cluster
+
+
+def check_steps(predictor: Predictor, keys: Iterable[str]) -> None:
+    names = list(filter(None, predictor.job.leads))
+    for key in sorted(keys):
+        if step_of(key) not in ("", *names):
+            raise InputError(
+                f"{key}: the job has no step {step_of(key)}. It has {', '.join(names) or 'no named ones'}."
+            )
 
 
 def _as_workflow(applications: Sequence[Application], path: Path) -> tuple[list[Run], dict[int, tuple[int, ...]]]:
@@ -138,7 +170,7 @@ def _as_workflow(applications: Sequence[Application], path: Path) -> tuple[list[
     return [Run(steps) for steps in zip(*columns, strict=True)], order
 
 
-def _placed(given: list[Run], cluster_file: Path | None, ran_on_file: Path | None) -> Study:
+def placed(given: list[Run], cluster_file: Path | None, ran_on_file: Path | None) -> Study:
     notes: list[str] = []
     runs = _usable(given, notes)
     applications = [application for run in runs for application in run.applications]

@@ -1,5 +1,6 @@
 """A trial is a run that Troika asked for, and a tuning is the trials that answer one question."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ LEAST_RUNS = 2 + CONFIRMING_RUNS
 """A baseline, a choice and its confirmation."""
 MOST_RUNS = 1000
 
-Role = Literal["baseline", "simulator", "spsa", "confirm present", "confirm winner"]
+Role = Literal["baseline", "simulator", "model", "spsa", "confirm present", "confirm winner"]
 State = Literal["planned", "submitted", "ended", "closed"]
 """A trial is submitted from when its application id is stored, and closed once its folder is gone."""
 Outcome = Literal[
@@ -27,6 +28,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     """The two trials of an SPSA or a confirmation pair share this, and are used together or not at all."""
     frozen_runs: int = 0
     """How many runs its confirmation was planned with."""
+    on_sample: bool = False
     predicted_seconds: float | None = None
     id: int = 0
     tuning: int = 0
@@ -39,6 +41,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     submitted: float = 0.0
     expiry: float = 0.0
     """Both by the ResourceManager's clock."""
+    night: str = ""
+    """The date on which the daemon's window opened, whose budget it counts against."""
     cancelling: bool = False
     outcome: Outcome | None = None
     detail: str = ""
@@ -58,6 +62,10 @@ class Trial(Struct, frozen=True, kw_only=True):
     def counts(self) -> bool:
         """Whether it takes one of the tuning's real runs."""
         return self.outcome != "not started"
+
+    @property
+    def gb_hours(self) -> float:
+        return (self.memory_gb_seconds + self.launcher_gb_seconds) / 3600
 
     @property
     def effective(self) -> dict[str, Any]:
@@ -83,5 +91,19 @@ class Tuning(Struct, frozen=True, kw_only=True):
     folder: str
     seed: int
     started: float
+    base: dict[str, Any] = {}
+    """The approved settings that were in force, which every trial's changes go on top of."""
+    hardware: tuple[float, ...] = ()
+    input_bytes: int = 0
+    full_scale: float = 1.0
+    """The whole input over the sample that the search runs on."""
     id: int = 0
     verdict: Verdict | None = None
+
+
+def whole_pairs(trials: Sequence[Trial], kind: str) -> list[list[Trial]]:
+    pairs: dict[int | None, list[Trial]] = {}
+    for trial in trials:
+        if trial.role.startswith(kind):
+            pairs.setdefault(trial.pair, []).append(trial)
+    return [pair for pair in pairs.values() if not any(trial.outcome in BLAMELESS for trial in pair)]

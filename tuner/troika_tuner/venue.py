@@ -4,14 +4,15 @@ import json
 import os
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from troika_agent.clusterfile import Described
 from troika_agent.connection import Connection
-from troika_agent.history.jobconf import digest, other_options
-from troika_agent.identity import Login
+from troika_agent.history.jobconf import digest
+from troika_agent.login import Login
+from troika_agent.measure import inputs
 from troika_agent.submit import edge, launcher
 from troika_agent.submit.family import Handle
 from troika_agent.submit.script import TIMED_OUT, Submission
@@ -21,16 +22,16 @@ from troika_sim.cluster import Cluster
 from troika_sim.errors import InputError, TroikaError
 from troika_sim.initial import first_prediction
 from troika_sim.predict import Prediction
-from troika_sim.run import Application
+from troika_sim.run import Run
 from troika_sim.settings import DEFAULTS, Settings
-from troika_sim.sizing import Container, granted_mb, misfit
-from troika_tuner import command, firstlook, flags
+from troika_tuner import command, firstlook, flags, spelling, tags
 from troika_tuner.config import Config, Job
+from troika_tuner.room import Applications, Room
 from troika_tuner.trial import Trial, Tuning
 
 _VARIABLE_SECONDS = 60
 _SPACE_MARGIN = 1.2
-_HEAPS = (s.MAP_HEAP, s.REDUCE_HEAP)
+_MOST_SIZED = 50
 
 
 def run_on_edge(
@@ -77,7 +78,11 @@ def check_connection(connection: Connection, job: Job) -> None:
             f"The cluster takes {connection.identity.principal} for {known}, not {connection.user}."
             f' Set user = "{known}" and principal in {job.where}, or use another keytab.'
         )
-    if job.engine == "mapreduce" and connection.site.get("mapreduce.framework.name") != "yarn":
+    if (
+        "mapreduce" in job.engines
+        and not job.is_black_box
+        and connection.site.get("mapreduce.framework.name") != "yarn"
+    ):
         raise InputError(
             f"{connection.conf}: mapreduce.framework.name is not yarn, so a job would not run on the cluster."
         )
@@ -111,16 +116,15 @@ class Venue:
     def variables(self) -> dict[str, str]:
         return json.loads(self.connection.hdfs.read(variables_path(self.tuning))) if self.job.rules.variables else {}
 
-    @cached_property
-    def _own_flags(self) -> dict[str, str]:
-        return flags.own_flags(self.job.command)
-
     def output(self, trial: Trial) -> str:
         return f"{trial.folder}/output"
 
     def event_logs(self, trial: Trial) -> list[str]:
         """The trial's own folder, and the one that a later flag in the command would send Spark's log to."""
-        return [f"{trial.folder}/events", *filter(None, [self._own_flags.get(flags.EVENT_LOG_FOLDER)])]
+        return [
+            f"{trial.folder}/events",
+            *filter(None, [flags.own_flags(self.job.command).get(flags.EVENT_LOG_FOLDER)]),
+        ]
 
     def name(self, trial: Trial) -> str:
         """What {trial} stands for. It is a valid name for a table."""
@@ -137,148 +141,117 @@ class Venue:
             self.config, self.job, self.connection, command.for_bash(text, self._values(trial)), self.job.limit_seconds
         ).returncode
 
-    def _java_options(self, key: str) -> str:
-        sources = (self._own_flags.get(own) or self.connection.site.get(own) for own in (key, s.CHILD_HEAP))
-        return other_options(next(filter(None, sources), ""))
-
-    def unknown_java_options(self, application: Application) -> set[str]:
+    def unknown_java_options(self, baseline: Run) -> set[str]:
         """Heaps whose other options come from somewhere that Troika cannot read, so that a flag would lose them."""
         return {
-            key
-            for key in _HEAPS
-            if application.engine == "mapreduce"
-            and digest(" ".join(self._java_options(key).split())) != application.java_options.get(key, "")
+            s.scoped(app.action, key)
+            for app in baseline.applications
+            for key in spelling.HEAPS
+            if app.engine == "mapreduce" and app.action in self.job.steps
+            for known in [spelling.java_options(self.job, app.action, key, self.connection.site.get)]
+            if digest(" ".join(known.split())) != app.java_options.get(key, "")
         }
 
-    def _flags(self, trial: Trial) -> list[str]:
+    def _flags(self, trial: Trial, position: int, step: str) -> list[str]:
         """A script may bring its own conf folder, and then only flags carry the tag and the queue."""
-        texts, queue, uri = s.spelt(trial.changes), self.job.rules.queue, self.connection.hdfs.uri
-        if self.job.engine == "mapreduce":
-            texts |= {key: f"{self._java_options(key)} {texts[key]}".strip() for key in _HEAPS if key in texts}
-            return flags.words(texts | {"mapreduce.job.tags": trial.tag, s.QUEUE: queue})
-        texts |= {
-            "spark.yarn.tags": trial.tag,
-            s.SPARK_QUEUE: queue,
-            "spark.yarn.maxAppAttempts": "1",
-            "spark.yarn.submit.waitAppCompletion": "true",
-            "spark.yarn.stagingDir": uri + trial.folder,
-            "spark.eventLog.enabled": "true",
-            flags.EVENT_LOG_FOLDER: uri + self.event_logs(trial)[0],
-        }
-        return flags.words(texts, {*flags.own_options(self.job.command), s.SPARK_QUEUE})
+        job, queue, uri = self.job, self.job.rules.queue, self.connection.hdfs.uri
+        texts = spelling.texts(job, step, self.tuning.base | trial.changes, self.connection.site.get)
+        tag, style = f"{trial.tag},{tags.of_step(trial.tag, position)}" if step else trial.tag, job.style(step)
+        if style == "hadoop" and not job.is_black_box:
+            texts |= {flags.TAGS["mapreduce"]: tag, s.QUEUE: queue}
+        elif style == "spark":
+            texts |= {
+                flags.TAGS["spark"]: tag,
+                s.SPARK_QUEUE: queue,
+                "spark.yarn.maxAppAttempts": "1",
+                "spark.yarn.submit.waitAppCompletion": "true",
+                "spark.yarn.stagingDir": uri + trial.folder,
+                "spark.eventLog.enabled": "true",
+                flags.EVENT_LOG_FOLDER: uri + self.event_logs(trial)[0],
+            }
+        elif style == "hive" and queue != "default":
+            # It gets no tag: its query may run in a session that others share, which Troika must never kill.
+            texts |= {"tez.queue.name": queue, s.QUEUE: queue}
+        return flags.words(texts, style, {*flags.own_options(job.steps[step]), s.SPARK_QUEUE})
 
     def submit(self, trial: Trial) -> None:
-        job = self.job
-        lines, text = command.with_staged(flags.redirected(job.command, trial.tag, job.rules.queue), job.rules.files)
+        job, rules = self.job, self.job.rules
+        text = command.with_paths(job.command, dict(zip(rules.inputs, self._inputs(trial.on_sample), strict=True)))
+        lines, text = command.with_staged(flags.redirected(text, trial.tag, rules.queue), rules.files)
+        each = {step: self._flags(trial, position, step) for position, step in enumerate(job.steps)}
         submission = Submission(
             application_id=trial.application_id,
             name=f"troika trial {trial.id} ({trial.role})",
             tag=trial.tag,
             folder=trial.folder,
-            command=lines + command.for_bash(text, self._values(trial), self._flags(trial)),
-            engine=job.engine,
-            env=job.rules.env,
+            command=lines + command.for_bash(text, self._values(trial), each),
+            engines=job.engines,
+            env=rules.env,
             files=job.files,
-            queue=job.rules.queue,
+            queue=rules.queue,
             launcher_queue=job.launcher_queue,
-            driver_mb=self._driver_mb,
+            driver_mb=self.room.driver_mb,
             expiry=trial.expiry,
         )
-        if job.engine == "spark":
+        if any(job.style(step) == "spark" for step in job.steps):
             self.connection.hdfs.make_folder(self.event_logs(trial)[0])
         if home := handle(self.config.state, trial).home:
             edge.submit(self.connection, submission, home, self.config.path.parent)
         else:
             launcher.submit(self.connection, submission)
 
-    def settings(self, changes: Settings, baseline: Application | None) -> Settings:
-        """Before the baseline has run, the site files and the command are all that is known."""
+    def applications(self, changes: Settings, baseline: Run | None) -> Applications:
+        """What a trial would ask for. Before the baseline has run, the site files and the command are all there is."""
         if baseline:
-            return {**DEFAULTS, **baseline.settings, **changes}
-        queues = dict.fromkeys((s.QUEUE, s.SPARK_QUEUE), self.job.rules.queue)
+            return [
+                (app.engine, {**DEFAULTS, **app.settings, **s.for_step(changes, app.action)})
+                for app in baseline.applications
+            ]
         known = firstlook.site_settings(self.connection.site)
-        return {**DEFAULTS, **known, **s.catalogued(self._own_flags), **queues, **changes}
-
-    def first_prediction(self, variables: Mapping[str, str]) -> Prediction | None:
-        """None for a job that lists no input."""
-        paths = (command.as_text(template, variables) for template in self.job.rules.inputs)
-        files = firstlook.input_files([own for path in paths for own in firstlook.listed(self.connection.hdfs, path)])
-        if not files:
-            return None
-        return first_prediction(self.job.engine, files, self.settings({}, None), self.beside_launcher())
+        queues = dict.fromkeys((s.QUEUE, s.SPARK_QUEUE), self.job.rules.queue)
+        given = {**self.tuning.base, **changes}
+        return [
+            (self.job.engine(step), {**DEFAULTS, **known, **s.catalogued(flags.own_flags(part)), **queues, **own})
+            for step, part in self.job.steps.items()
+            for own in [s.catalogued(given) if self.job.is_black_box else s.for_step(given, step)]
+        ]
 
     @cached_property
-    def _driver_mb(self) -> int:
+    def room(self) -> Room:
         """In client mode, Spark's driver runs in the launcher's container."""
-        settings = self.settings({}, None)
-        is_inside = self.job.engine == "spark" and settings[s.DEPLOY_MODE] == "client"
-        driver = sizing.spark_master_container({**settings, s.DEPLOY_MODE: "cluster"})
-        return max(self.job.rules.launcher_mb, driver.request_mb * is_inside)
-
-    @cached_property
-    def _launcher(self) -> list[Container]:
-        return [] if self.job.on_edge else launcher.containers(self._driver_mb)
-
-    def misfit(self, settings: Settings) -> str | None:
-        (master, tasks), own = sizing.containers(self.job.engine, settings), self._launcher
-        if self.cluster.queue(self.job.launcher_queue) == self.cluster.queue(self.job.rules.queue):
-            return misfit(self.cluster, self.job.rules.queue, [*own, master], tasks)
-        return misfit(self.cluster, self.job.launcher_queue, own[:1], own[1:]) or misfit(
-            self.cluster, self.job.rules.queue, [master], tasks
+        drivers_mb = sum(
+            sizing.spark_master_container({**settings, s.DEPLOY_MODE: "cluster"}).request_mb
+            for engine, settings in self.applications({}, None)
+            if engine == "spark" and settings[s.DEPLOY_MODE] == "client"
         )
+        return Room(self.job, self.cluster, max(self.job.rules.launcher_mb, drivers_mb))
 
-    def check_fit(self, settings: Settings) -> None:
-        if reason := self.misfit(settings):
-            raise TroikaError(
-                f"A trial of {self.job.name} cannot run: {reason}. Choose another queue, or lower launcher_mb."
-            )
+    def _inputs(self, on_sample: bool) -> list[str]:
+        return self.job.rules.sample_inputs if on_sample else self.job.rules.inputs
 
-    @cached_property
-    def launcher_mb(self) -> list[int]:
-        return [granted_mb(self.cluster.scheduler, own.request_mb) for own in self._launcher]
+    def first_prediction(self, variables: Mapping[str, str], on_sample: bool = False) -> Prediction | None:
+        """None for a job that lists no input, or is not one application of a known kind."""
+        paths = (command.as_text(template, variables) for template in self._inputs(on_sample))
+        files = firstlook.input_files([own for path in paths for own in firstlook.listed(self.connection.hdfs, path)])
+        if not files or self.job.is_black_box or len(self.job.steps) > 1:
+            return None
+        ((engine, settings),) = self.applications({}, None)
+        return first_prediction(engine, files, settings, self.room.beside_launcher())
 
-    def beside_launcher(self) -> Cluster:
-        """The cluster as a trial's job finds it."""
-        nodes = list(self.cluster.nodes)
-        for memory_mb in self.launcher_mb:
-            index = max(range(len(nodes)), key=lambda at: nodes[at].yarn_memory_mb)
-            nodes[index] = replace(nodes[index], yarn_memory_mb=nodes[index].yarn_memory_mb - memory_mb)
-        return replace(self.cluster, nodes=tuple(nodes))
-
-    def busy(self, settings: Settings) -> str | None:
-        """Why a trial should wait."""
-        yarn, scheduler = self.connection.yarn, self.cluster.scheduler
-        queue, launchers = yarn.queue(self.job.rules.queue), yarn.queue(self.job.launcher_queue)
-        master, tasks = sizing.containers(self.job.engine, settings)
-        master_mb = granted_mb(scheduler, master.request_mb)
-        masters_mb = master_mb + sum(self.launcher_mb[:1]) * (queue.path == launchers.path)
-        if masters_mb > master_mb and masters_mb > (queue.masters_limit_mb or masters_mb):
-            raise TroikaError(
-                f"Queue {queue.path} lets masters hold {queue.masters_limit_mb} MB, and a trial's two need"
-                f" {masters_mb} MB, so the job would wait for its launcher forever. Set launcher_queue in"
-                f" {self.job.where}, or raise the queue's maximum-am-resource-percent."
-            )
-        for own in (queue, launchers):
-            if own.pending_applications or own.used_mb > own.guaranteed_mb / 2:
-                return f"queue {own.path} is busy"
-        if queue.masters_used_mb and queue.masters_used_mb + masters_mb > (queue.masters_limit_mb or 2**62):
-            return f"queue {queue.path} has no room for another master"
-        needed_mb = sum(self.launcher_mb) + master_mb + max(granted_mb(scheduler, task.request_mb) for task in tasks)
-        return "the cluster is full" if yarn.load().available_mb < needed_mb else None
-
-    def input_bytes(self, variables: Mapping[str, str]) -> int:
-        """With replicas. An input with wildcards is not sized."""
-        total = 0
-        for template in self.job.rules.inputs:
-            if not set(path := command.as_text(template, variables)) & set("*?[{"):
-                if (usage := self.connection.hdfs.usage(path)) is None:
-                    raise InputError(f"{self.job.where}.inputs: {template} is not on HDFS.")
-                total += usage.with_replicas_bytes
+    def input_bytes(self, variables: Mapping[str, str], on_sample: bool = False, with_replicas: bool = False) -> int:
+        """Where a wildcard selects very many paths, a sample stands for them."""
+        total, hdfs = 0, self.connection.hdfs
+        for template in self._inputs(on_sample):
+            if not (found := inputs.matching(hdfs, command.as_text(template, variables))):
+                raise InputError(f"{self.job.where}.{'sample_' * on_sample}inputs: {template} is not on HDFS.")
+            usages = [hdfs.usage(entry.path) for entry in found[:: -(-len(found) // _MOST_SIZED)]]
+            sizes = [own.with_replicas_bytes if with_replicas else own.size_bytes for own in usages if own]
+            total += sum(sizes) * len(found) // len(usages)
         return total
 
-    def check_space(self, output_bytes: int | None) -> None:
-        """Before the baseline has run, the output is taken to be as large as the input."""
-        needed = self.input_bytes(self.variables) if output_bytes is None else output_bytes
+    def check_space(self, trial: Trial, output_bytes: int | None) -> None:
+        """Before a baseline has shown it, the output is taken to be as large as the input."""
+        needed = self.input_bytes(self.variables, trial.on_sample, True) if output_bytes is None else output_bytes
         needed = round(_SPACE_MARGIN * needed) + sum(path.stat().st_size for path in self.job.files) + 2**20
         root = self.tuning.folder.rpartition("/")[0]
         if (free := self.connection.hdfs.free_bytes(root)) < needed:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from troika_agent.terminal import Json, say, show_json, show_table
+from troika_agent.commands import Json
+from troika_agent.terminal import say, show_json, show_table
 
 
 def conf(

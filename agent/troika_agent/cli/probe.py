@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from troika_agent.terminal import Json, say, show, show_json, show_table
+from troika_agent.commands import Json
+from troika_agent.terminal import say, show, show_json, show_table
 from troika_sim.errors import InputError
 
 if TYPE_CHECKING:

@@ -18,6 +18,11 @@ class Log:
     entry: Entry
     conf: Entry | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        """A file that is still open may grow while its listed length does not."""
+        return not self.entry.name.endswith(".inprogress")
+
 
 def logs(hdfs: Hdfs, path: str) -> Iterator[Log]:
     """The file itself, or everything under a folder that could be a history."""

@@ -9,7 +9,7 @@ from troika_agent.files import parse_xml
 from troika_agent.secrets import masked
 from troika_sim import settings as s
 from troika_sim.run import Trouble
-from troika_sim.values import XMX
+from troika_sim.values import other_options
 
 YARN_KEYS = (
     "yarn.nodemanager.resource.memory-mb",
@@ -43,11 +43,6 @@ def troubles(diagnostics: str) -> set[Trouble]:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12] if text else ""
-
-
-def other_options(java_options: str) -> str:
-    """Java options without their heap size."""
-    return XMX.sub("", java_options).strip()
 
 
 def entry(value: str, sources: list[str], final: bool = False) -> Entry:

@@ -1,5 +1,6 @@
 """Reads jobs from the JobHistory server's REST API."""
 
+import fnmatch
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,14 +16,25 @@ _JOBS = "/ws/v1/history/mapreduce/jobs"
 _STATUSES: dict[str, Status] = {"SUCCEEDED": "succeeded", "KILLED": "killed"}
 
 
-def all_from_server(server: Service, since_ms: int = 0) -> list[Application]:
-    """Every job that the server lists, without its tasks."""
+def listed(server: Service, since_ms: int = 0) -> list[Any]:
+    """The oldest first."""
     jobs = (server.get(_JOBS, finishedTimeBegin=since_ms).get("jobs") or {}).get("job", [])
+    return sorted(jobs, key=lambda job: job["startTime"])
+
+
+def all_from_server(server: Service, since_ms: int) -> list[Application]:
+    """Without their tasks."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(lambda job: _summary(server, job), jobs))
+        return list(pool.map(lambda job: summary(server, job), listed(server, since_ms)))
 
 
-def _summary(server: Service, job: Any) -> Application:
+def named(server: Service, pattern: str) -> list[str]:
+    """The application ids of the successful jobs whose names match."""
+    jobs = (job for job in listed(server) if job["state"] == "SUCCEEDED" and fnmatch.fnmatchcase(job["name"], pattern))
+    return [attempts.application_id(job["id"]) for job in jobs]
+
+
+def summary(server: Service, job: Any) -> Application:
     masters = (server.get(f"{_JOBS}/{job['id']}/jobattempts")["jobAttempts"] or {}).get("jobAttempt", [])
     started_ms = min((master["startTime"] for master in masters), default=job["startTime"])
     return Application(
@@ -51,7 +63,7 @@ def from_server(server: Service, job_id: str) -> Application | None:
         if error.status == 404:
             return None
         raise
-    application = _summary(server, job)
+    application = summary(server, job)
     properties = server.get(f"{base}/conf")["conf"]["property"]
     facts = jobconf.facts({item["name"]: jobconf.entry(item["value"], item.get("source", [])) for item in properties})
     facts["settings"] |= {s.QUEUE: job["queue"], s.REDUCES: job["reducesTotal"]}

@@ -32,6 +32,16 @@ def histories(path: Path) -> Iterator[Path]:
             yield from histories(child) if os.access(child, os.R_OK) else [child]
 
 
+def stamp(path: Path) -> tuple[object, ...]:
+    """What changes if a history does, or if its configuration arrives. Empty if it cannot be looked at."""
+    try:
+        parts = [path, *sorted(path.iterdir())] if path.is_dir() else [path]
+        conf = (job := JOB_ID.match(path.name)) and path.with_name(f"{job[0]}_conf.xml").exists()
+        return (str(path.absolute()), conf, *((own.st_size, own.st_mtime_ns) for own in map(Path.stat, parts)))
+    except OSError:
+        return ()
+
+
 def read_history(path: Path) -> Application:
     with reading(path):
         if not path.is_dir():

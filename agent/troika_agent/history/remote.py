@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from troika_agent.connection import Connection
-from troika_agent.hdfs import ElsewhereError
+from troika_agent.files import ElsewhereError
 from troika_agent.history import hdfslogs, jobconf, jobhistory, sparkhistory
 from troika_agent.history.jhist import read_jhist
 from troika_agent.rest import RefusedError
 from troika_agent.yarn import Application as Known
 from troika_sim.errors import UnreachableError
 from troika_sim.run import Application
+
+KINDS = ("MAPREDUCE", "SPARK")
+"""The types of application whose histories Troika reads."""
 
 
 def fetch(cluster: Connection, application_id: str, spark_folders: Sequence[str] = ()) -> Application | None:

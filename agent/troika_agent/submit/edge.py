@@ -11,12 +11,11 @@ import psutil
 
 from troika_agent.connection import Connection
 from troika_agent.marks import marked
-from troika_agent.submit.script import Submission, script
+from troika_agent.submit.script import Ending, Submission, ending, script
 from troika_agent.yarn import Application
 
 _MARK = "TROIKA_TRIAL"
 _STARTED = "started"
-_EXIT = "exit-"
 
 
 def submit(cluster: Connection, submission: Submission, home: Path, beside: Path) -> None:
@@ -44,8 +43,8 @@ def submit(cluster: Connection, submission: Submission, home: Path, beside: Path
     )
 
 
-def exit_status(home: Path) -> int | None:
-    return next((int(path.name.removeprefix(_EXIT)) for path in home.glob(f"{_EXIT}*")), None)
+def ended(home: Path) -> Ending | None:
+    return ending(path.name for path in home.glob("exit-*"))
 
 
 def launcher(home: Path, tag: str, submitted: float) -> Application | None:
@@ -53,9 +52,7 @@ def launcher(home: Path, tag: str, submitted: float) -> Application | None:
     running = bool(marked(_MARK, tag))
     if not running and not (home / _STARTED).exists():
         return None
-    status = exit_status(home)
-    # Only a difference is taken from this host's clock.
-    seconds = 0.0 if status is None else (home / f"{_EXIT}{status}").stat().st_mtime - (home / _STARTED).stat().st_mtime
+    status, seconds = ended(home) or (None, 0.0)
     return Application(
         id="",
         state="FINISHED" if status is not None else "RUNNING" if running else "KILLED",

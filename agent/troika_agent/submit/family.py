@@ -1,14 +1,13 @@
 """Watches, bounds and kills all that a submission started. A job's applications have no link to it but their tag."""
 
 import contextlib
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from troika_agent.connection import Connection
 from troika_agent.rest import RefusedError
 from troika_agent.submit import edge, launcher
-from troika_agent.submit.script import GRACE_SECONDS
+from troika_agent.submit.script import GRACE_SECONDS, Ending, ending
 from troika_agent.yarn import Application
 from troika_sim.errors import TroikaError
 
@@ -64,11 +63,8 @@ def kill(cluster: Connection, found: Family) -> None:
             raise TroikaError(f"{application.id} is still running, until its time limit. {error}") from None
 
 
-def exit_status(cluster: Connection, handle: Handle) -> int | None:
-    if handle.home:
-        return edge.exit_status(handle.home)
-    found = (re.fullmatch(r"exit-(\d+)", entry.name) for entry in cluster.hdfs.entries(handle.folder))
-    return next((int(status[1]) for status in found if status), None)
+def ended(cluster: Connection, handle: Handle) -> Ending | None:
+    return edge.ended(handle.home) if handle.home else ending(own.name for own in cluster.hdfs.entries(handle.folder))
 
 
 def never_ran(cluster: Connection, found: Family) -> bool:

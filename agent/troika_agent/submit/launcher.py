@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from troika_agent.connection import Connection
-from troika_agent.files import reading
+from troika_agent.files import is_keytab, reading
 from troika_agent.hdfs import Entry
 from troika_agent.submit import tokens
 from troika_agent.submit.script import GRACE_SECONDS, Submission, script
@@ -50,10 +50,10 @@ def submit(cluster: Connection, submission: Submission) -> None:
     preamble = _edge_variables(submission.command)
     heap = shlex.quote(f"-Xmx{submission.driver_mb * 6 // 10}m {_MODEST_JVM} ")
     preamble += f'export HADOOP_CLIENT_OPTS={heap}"$HADOOP_CLIENT_OPTS"\n'
-    if submission.engine == "spark" and cluster.spark_conf and "SPARK_CONF_DIR" not in submission.env:
+    if "spark" in submission.engines and cluster.spark_conf and "SPARK_CONF_DIR" not in submission.env:
         files[_SPARK_CONF] = cluster.spark_conf
         preamble += f'export SPARK_CONF_DIR="$PWD/{_SPARK_CONF}"\n'
-    held = tokens.fetch(cluster, submission.engine == "mapreduce") if cluster.identity.secure else None
+    held = tokens.fetch(cluster, "mapreduce" in submission.engines) if cluster.identity.secure else None
     preamble += f"export HADOOP_USER_NAME={shlex.quote(cluster.user)}\n"
     if held:
         # Tokens prove who is calling, but under Kerberos a client takes its own name from the container's account.
@@ -98,14 +98,6 @@ def _packed(files: Mapping[str, Path]) -> bytes:
                     if (name != _SPARK_CONF or os.access(part, os.R_OK)) and not is_keytab(part):
                         archive.add(part, str(name / part.relative_to(path)), recursive=False)
     return packed.getvalue()
-
-
-def is_keytab(path: Path) -> bool:
-    """By its name, or by the version number that opens MIT's format."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return path.suffix == ".keytab" or file.read(4) == b"\x05\x02\x00\x00"
 
 
 def _entries(values: Mapping[str, str]) -> dict[str, Any]:

@@ -20,14 +20,21 @@ call() {
     return 1
 }
 
-# The exit status is left as a folder's name, because a command's own output may hold secrets.
+# The exit status and the time taken are left as a folder's name, because a command's own output may hold secrets.
 finish() {
     if [[ $launcher ]]; then
-        call "$name_nodes" PUT "$folder/exit-$1" op=MKDIRS
+        call "$name_nodes" PUT "$folder/exit-$1-${took:-0}" op=MKDIRS
     else
-        mkdir "$home/exit-$1"
+        mkdir "$home/exit-$1-${took:-0}"
     fi
     exit "$1"
+}
+
+# Setting the clock does not move this.
+uptime_ms() {
+    local seconds rest
+    read -r seconds rest </proc/uptime
+    echo $((10#${seconds/./} * 10))
 }
 
 # The ResourceManager enforces a lifetime whoever else dies. An application that cannot be given one is killed.
@@ -79,12 +86,14 @@ if [[ $has_files ]]; then
 fi
 
 # A NodeManager kills the container's process group, so there the command must stay in it. Elsewhere it gets its own.
+began=$(uptime_ms)
 timeout ${launcher:+--foreground} --kill-after=2 "$left" bash ../command.sh </dev/null &
 driver=$!
 (answer+=.watcher; while sleep 1; do bound_new_applications; done) &
 watcher=$!
 wait "$driver"
 status=$?
+took=$(($(uptime_ms) - began))
 [[ $launcher ]] || kill -KILL -- "-$driver" 2>/dev/null
 kill "$watcher"
 bound_new_applications

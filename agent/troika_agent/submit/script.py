@@ -1,10 +1,12 @@
 """A submission, and the script that runs it in a container or on this host."""
 
 import json
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from troika_agent.connection import Connection
@@ -18,6 +20,17 @@ GRACE_SECONDS = 10
 TIMED_OUT = 124
 
 
+class Ending(NamedTuple):
+    status: int
+    seconds: float
+
+
+def ending(names: Iterable[str]) -> Ending | None:
+    """From the names in a submission's folder, where launcher.sh leaves how the command ended."""
+    found = filter(None, (re.fullmatch(r"exit-(\d+)(?:-(\d+))?", name) for name in names))
+    return next((Ending(int(own[1]), int(own[2] or 0) / 1000) for own in found), None)
+
+
 @dataclass(frozen=True)
 class Submission:
     application_id: str
@@ -28,7 +41,7 @@ class Submission:
     """A private folder on HDFS, which exists."""
     command: str
     """For bash."""
-    engine: Engine
+    engines: frozenset[Engine]
     env: Mapping[str, str]
     files: tuple[Path, ...]
     queue: str

@@ -9,7 +9,7 @@ from troika_sim import settings as s
 from troika_sim.cluster import Cluster, Node, Scheduler
 from troika_sim.contention import service_seconds
 from troika_sim.errors import InputError
-from troika_sim.fitting import Floats, fit
+from troika_sim.fitting import Floats, fit, informed
 from troika_sim.kernel import build
 from troika_sim.kernel import tables as t
 from troika_sim.kernel.loop import simulate
@@ -192,13 +192,14 @@ def _explains(given: Input, key: tuple[float, ...], maps: list[Task]) -> bool:
     return len(sizes) == len(seen) and np.allclose(sizes, seen, rtol=0, atol=0.25 * seen[-1])
 
 
-def calibrate(applications: Sequence[Application], cluster: Cluster) -> MapReduceModel:
-    """`applications` all succeeded, on `cluster`."""
+def calibrate(applications: Sequence[Application], cluster: Cluster, others: Sequence[Floats] = ()) -> MapReduceModel:
+    """`applications` all succeeded, on `cluster`. `others` has the costs of the cluster's other jobs."""
     if not all(application.finished(MAP) for application in applications):
         raise InputError("A run with no map tasks shows nothing to simulate. Pass a run that had input.")
     data = volumes.measure(applications)
     replays = [replay(app, data, cluster, _REPLAYED_TASKS // len(applications)) for app in applications]
-    costs = fit(lambda values: np.concatenate([run.residuals(values) for run in replays]), c.PRIORS)
+    priors = informed(c.PRIORS, c.OF_THE_JOB, others)
+    costs = fit(lambda values: np.concatenate([run.residuals(values) for run in replays]), priors)
     return MapReduceModel(
         _input(applications),
         data,

@@ -54,6 +54,10 @@ WIRE = _cost(1.05, 0.1, False)
 # The share of a node's cores that daemons, the master and other guests take from under a task.
 STOLEN = _cost(0.03, 1.0, False)
 
+OF_THE_JOB = {MAP_TASK, MAP_BYTE, MAP_RECORD, COMBINE_RECORD, REDUCE_TASK, REDUCE_RECORD, MAP_WAIT, REDUCE_WAIT}
+OF_THE_JOB |= {COMPARISON, CACHE_MISS, MERGE_COMPARISON, OUTPUT_BYTE, SLOW_CODEC_BYTE, COLLECTED_RECORD}
+"""These follow a job's code and data. The rest belong to the cluster."""
+
 BACKGROUND = t.PHASES
 """A fourth row of quantities: a spill or merge thread's work during the first phase."""
 READ, WRITE, INPUT, FETCH, REPLICATE, SLACK = range(LINEAR, LINEAR + 6)

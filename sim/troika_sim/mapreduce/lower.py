@@ -92,7 +92,7 @@ class MapReduceModel:
     end_seconds: float
     variation: float
     queue_setting: str = s.QUEUE
-    _splits: dict[object, tuple[Cluster, Splits]] = field(default_factory=dict)
+    _splits: dict[object, Splits] = field(default_factory=dict)
 
     def failure(self, settings: Settings, cluster: Cluster, scale: float) -> str | None:
         return limits.failure(self.memory, settings, cluster)
@@ -105,11 +105,19 @@ class MapReduceModel:
         part = InputFile(sum(file.size_bytes for file in files) // count, files[0].block_bytes, ())
         return replace(self, input=replace(self.input, files=(part,) * count, seen={}), _splits={})
 
+    def rewritten(self, block_bytes: int | None, copies: int | None) -> "MapReduceModel":
+        """The same job once its input has this block size, or this many copies."""
+        files = tuple(
+            InputFile(own.size_bytes, block_bytes or own.block_bytes, () if copies else own.block_hosts, own.splittable)
+            for own in self.input.files
+        )
+        given = replace(self.input, files=files, copies=copies or self.input.copies, seen={})
+        return replace(self, input=given, _splits={})
+
     def splits(self, settings: Settings, cluster: Cluster, scale: float) -> Splits:
         given = self.input
         split = given.split_key(settings)
-        # The entry keeps its cluster alive, so that the id cannot come to mean another.
-        key = (split, scale, id(cluster))
+        key = (split, scale, cluster.names)
         if key not in self._splits:
             if given.files:
                 files = given.seen[split] if scale == 1 and split in given.seen else given.files
@@ -117,8 +125,8 @@ class MapReduceModel:
             else:
                 count = len(given.sizes)
                 found = Splits(given.sizes * scale, np.full((count, 3), NONE), np.ones(count))
-            self._splits[key] = cluster, found
-        return self._splits[key][1]
+            self._splits[key] = found
+        return self._splits[key]
 
     def quantities(
         self, settings: Settings, sizes: Floats, nodes: int, scale: float

@@ -9,7 +9,7 @@ from troika_sim import settings as s
 from troika_sim.cluster import Cluster
 from troika_sim.contention import service_seconds
 from troika_sim.errors import InputError
-from troika_sim.fitting import Floats, fit
+from troika_sim.fitting import Floats, fit, informed
 from troika_sim.run import Application, Task
 from troika_sim.spark import costs as c
 from troika_sim.spark.lower import BEAT_SECONDS, SparkModel, StepCost, consumers, size
@@ -136,8 +136,8 @@ def _start_lags(plan: Plan, cluster: Cluster, costs: Floats) -> Floats:
     return np.array(lags)
 
 
-def calibrate(applications: Sequence[Application], cluster: Cluster) -> SparkModel:
-    """`applications` all succeeded, on `cluster`."""
+def calibrate(applications: Sequence[Application], cluster: Cluster, others: Sequence[Floats] = ()) -> SparkModel:
+    """`applications` all succeeded, on `cluster`. `others` has the costs of the cluster's other jobs."""
     if not all(any(task.succeeded for task in app.tasks) and app.stages for app in applications):
         raise InputError("A Spark run with no finished stage shows nothing to simulate. Pass a run that did work.")
     plans = [read_plan(application) for application in applications]
@@ -161,7 +161,8 @@ def calibrate(applications: Sequence[Application], cluster: Cluster) -> SparkMod
         seconds = max(0.0, float(np.median(lags))) if len(lags) else 0.0
         return seconds, (lags - seconds) / 0.5
 
-    costs = fit(lambda values: np.append(steps.solve(values)[2], start(values)[1]), c.PRIORS)
+    priors = informed(c.PRIORS, (c.SIDE_THREADS, c.STAGE_WARM_UP, c.WRITTEN_RECORD), others)
+    costs = fit(lambda values: np.append(steps.solve(values)[2], start(values)[1]), priors)
     rates, warm, _ = steps.solve(costs)
     return SparkModel(
         plans,

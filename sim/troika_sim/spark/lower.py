@@ -179,7 +179,8 @@ class SparkModel:
         counts = [len(shape.shares) for shape in shapes]
         side, first, own_seconds = self.costs[c.SIDE_THREADS], 0, []
         nodes = len(cluster.nodes)
-        copies = min(nodes, plan.settings[s.REPLICATION])
+        copies = min(nodes, settings[s.REPLICATION])
+        held = min(nodes, plan.settings[s.REPLICATION])
         stages = load.stages[_FIRST_STEP:]
         for step, shape, partitions_out, stage in zip(
             plan.steps, shapes, consumers(plan, settings, counts), stages, strict=False
@@ -216,7 +217,7 @@ class SparkModel:
             work[:, 1, t.REPLICATE] = step.output_bytes * amounts * (copies - 1)
             load.tasks["output_bytes"][first : first + count] = written_bytes
             if step.scan and step.is_local:
-                load.tasks["near"][first : first + count] = partitions.scan_nodes(step.scan, count, nodes, copies)
+                load.tasks["near"][first : first + count] = partitions.scan_nodes(step.scan, count, nodes, held)
             first += count
         load.work[:, :, [t.READ, t.WRITE]] *= _PAGE_CACHE_MISSES
 

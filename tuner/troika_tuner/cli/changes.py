@@ -1,19 +1,19 @@
-"""Prints changed settings as a diff with reasons, and the flags to paste."""
+"""Prints changed settings as a diff with reasons, the flags to paste, and what mattered."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from troika_agent.terminal import show
-from troika_sim.predict import Predictor
-from troika_sim.settings import Settings
-from troika_tuner import explain
-from troika_tuner.flags import own_options
-from troika_tuner.search.recommend import Withheld
+from troika_tuner.explain import Step
+from troika_tuner.search.recommend import Weight, Withheld
+
+_LISTED = 6
 
 
-def described(predictor: Predictor, changes: Settings, by_cost: bool, command: str = "") -> dict[str, Any]:
-    flags, edits = explain.flags(predictor, changes, own_options(command))
-    reasons = explain.explained(predictor, changes, by_cost)
-    return {"settings": explain.as_json(changes), "changes": reasons, "flags": flags, "edits": edits}
+def with_steps(steps: Mapping[str, Step]) -> dict[str, Any]:
+    """The fields of the JSON that say how to apply the changes."""
+    flags = steps[""].flags if "" in steps else ""
+    return {"flags": flags, "edits": [edit for step in steps.values() for edit in step.edits], "steps": steps}
 
 
 def show_diff(description: dict[str, Any]) -> None:
@@ -25,10 +25,17 @@ def show_diff(description: dict[str, Any]) -> None:
 
 
 def show_flags(description: dict[str, Any]) -> None:
-    if description["flags"]:
-        show(f"\nFlags to paste:\n  {description['flags']}")
+    for name, step in description["steps"].items():
+        if step.flags:
+            show(f"\nFlags to paste{f' for {name}' if name else ''}:\n  {step.flags}")
     for edit in description["edits"]:
         show(edit)
+
+
+def show_importance(weights: list[Weight]) -> None:
+    total = sum(weight.nats for weight in weights)
+    if listed := [weight for weight in weights[:_LISTED] if weight.nats > 0.02 * total]:
+        show("What matters most: " + ", ".join(f"{own.setting} {own.nats / total:.0%}" for own in listed))
 
 
 def show_withheld(withheld: Withheld | None) -> None:

@@ -1,13 +1,20 @@
 """troika history."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 
-from troika_agent.terminal import Json, say, show, show_json, show_table
+from troika_agent.commands import Json
+from troika_agent.secrets import masked
+from troika_agent.terminal import say, show, show_json, show_table
 from troika_sim.errors import TroikaError
 from troika_tuner.cli.options import ClusterFile
+
+if TYPE_CHECKING:
+    from troika_tuner.lookup import Source
+    from troika_tuner.survey import Line
 
 _LISTED_RUNS = 100
 
@@ -19,71 +26,71 @@ def history(
             metavar="PATH...", help="Files or folders, here or at hdfs://, application ids, or a history server's URL."
         ),
     ],
+    gains: Annotated[int, typer.Option(min=0, metavar="N", help="Simulate the gain of this many recurring jobs.")] = 5,
     cluster: ClusterFile = None,
     json: Json = False,
 ) -> None:
     """List runs, group them into recurring jobs, and rank those by wasted memory."""
-    from troika_tuner import waste
+    from troika_tuner import survey, waste
     from troika_tuner.lookup import Lookup
 
-    runs, usages, errors, lookup = {}, {}, {}, Lookup(cluster)
-    for path, found in (pair for argument in paths for pair in lookup.read(argument)):
-        if isinstance(found, TroikaError):
-            errors[path] = found
-            continue
-        usages[path, found.id] = waste.usage(found)
-        runs[path, found.id] = {
-            "id": found.id,
-            "name": found.name,
-            "engine": found.engine,
-            "seconds": found.seconds,
-            "tasks": found.task_count,
-            "status": found.status,
-            "user": found.user,
-            "started_ms": found.started_ms,
-            "queue_wait_seconds": found.queue_wait_seconds,
-            "path": path,
-        }
-    jobs = waste.ranked(usages.values())
+    sources: list[Source] = []
+    errors, lookup = {}, Lookup(cluster)
+    for argument in paths:
+        try:
+            sources += lookup.sources(argument)
+        except TroikaError as error:
+            errors[masked(argument)] = error
+    cache = survey.cache_for(sources)
+    read: dict[tuple[str, str], tuple[Source, Line]] = {}
+    for source, line in survey.lines(sources, cache):
+        if isinstance(line, TroikaError):
+            errors[source.where] = line
+        else:
+            read[source.where, line.run["id"]] = source, line
+    by_time = sorted(read.values(), key=lambda pair: pair[1].run["started_ms"])
+    latest = {line.usage.job: source for source, line in by_time if line.usage.succeeded}
+    ranked = waste.ranked(line.usage for _, line in read.values())
+    recurring = [job for job in ranked if job.runs > 1 and (job.name, job.engine, job.user) in latest][:gains]
+    shares = {job: survey.gain(latest[job.name, job.engine, job.user], cache, cluster) for job in recurring}
+    jobs = [msgspec.to_builtins(job) | {"could_save": shares.get(job)} for job in ranked]
     if json:
         skipped = [{"path": path, "reason": str(error).removeprefix(f"{path}: ")} for path, error in errors.items()]
-        show_json({"runs": list(runs.values()), "jobs": jobs, "skipped": skipped})
-    elif runs:
-        latest = sorted(runs.values(), key=lambda run: run["started_ms"])[-_LISTED_RUNS:]  # type: ignore[arg-type,return-value]
-        rows = (
-            (r["id"], _when(r["started_ms"]), r["status"], f"{r['seconds']:.1f}", r["tasks"], r["name"]) for r in latest
-        )
-        show_table(("run", "started (UTC)", "status", ">seconds", ">tasks", "name"), rows)
-        show(
-            f"These are the latest {_LISTED_RUNS} of {len(runs):,}; --json has all.\n"
-            if len(runs) > _LISTED_RUNS
-            else ""
-        )
-        show_table(
-            (">wasted GB-h", ">held GB-h", ">runs", ">unsuccessful", ">median s", "engine", "job"),
-            (
-                (
-                    f"{j.wasted_gb_hours:.2f}",
-                    f"{j.memory_gb_hours:.2f}",
-                    j.runs,
-                    j.unsuccessful,
-                    f"{j.median_seconds:.1f}",
-                    j.engine,
-                    j.name,
-                )
-                for j in jobs
-            ),
-        )
+        runs = [line.run | {"path": source.where} for source, line in read.values()]
+        show_json({"runs": runs, "jobs": jobs, "skipped": skipped})
+    elif read:
+        _show([line.run for _, line in by_time], jobs)
     problems = list(errors.values())
-    fatal = problems.pop() if problems and not runs else None
+    fatal = problems.pop() if problems and not read else None
     for problem in problems:
         say(f"Skipped {problem}")
     if fatal:
         raise fatal
-    if not runs:
+    if not read:
         say("The server lists no job.")
 
 
-def _when(time_ms: object) -> str:
-    known = isinstance(time_ms, int) and 0 < time_ms < 2**47
-    return f"{datetime.fromtimestamp(int(str(time_ms)) / 1000, UTC):%Y-%m-%d %H:%M}" if known else ""
+def _show(runs: list[dict[str, Any]], jobs: list[dict[str, Any]]) -> None:
+    show_table(
+        ("run", "started (UTC)", "status", ">seconds", ">tasks", "name"),
+        (
+            (run["id"], _when(run["started_ms"]), run["status"], f"{run['seconds']:.1f}", run["tasks"], run["name"])
+            for run in runs[-_LISTED_RUNS:]
+        ),
+    )
+    show(f"These are the latest {_LISTED_RUNS} of {len(runs):,}; --json has all.\n" * (len(runs) > _LISTED_RUNS))
+    show_table(
+        (">wasted GB-h", ">held GB-h", ">could save", ">runs", ">unsuccessful", ">median s", "engine", "job"),
+        (
+            (
+                *(f"{job[key]:.2f}" for key in ("wasted_gb_hours", "memory_gb_hours")),
+                "" if job["could_save"] is None else f"{job['could_save']:.0%}",
+                *(job["runs"], job["unsuccessful"], f"{job['median_seconds']:.1f}", job["engine"], job["name"]),
+            )
+            for job in jobs
+        ),
+    )
+
+
+def _when(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%d %H:%M}" if 0 < time_ms < 2**47 else ""

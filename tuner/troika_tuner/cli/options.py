@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from troika_sim.errors import InputError
+
 RUNS = typer.Argument(
     metavar="RUN...", help="A .jhist, a Spark event log or a folder, here or at hdfs://, or an application id."
 )
@@ -25,3 +27,14 @@ Beside = Annotated[list[str] | None, typer.Option(metavar="RUN", help="Another j
 HeadStart = Annotated[
     float, typer.Option(metavar="SECONDS", help="How long before those --beside it this job is submitted.")
 ]
+InputScale = Annotated[float, typer.Option(metavar="X", help="The input's size over the first RUN's.")]
+AtOnce = Annotated[
+    bool, typer.Option("--at-once", help="Submit all the jobs together. Default: overlapping as they did.")
+]
+_MAX_SCALE = 1e6
+
+
+def checked_scale(value: float, where: str) -> float:
+    if not 0 < value <= _MAX_SCALE:
+        raise InputError(f"{where} must be above zero and at most {_MAX_SCALE:,.0f}, not {value:g}.")
+    return value

@@ -7,27 +7,30 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 import typer
 
-from troika_agent.terminal import Json, say, show, show_json, show_table
+from troika_agent.commands import Json
+from troika_agent.terminal import say, show, show_json, show_table
 from troika_sim.errors import InputError
-from troika_sim.settings import CATALOGUE, Settings, checked
-from troika_tuner.cli.options import RUNS, Beside, ClusterFile, HeadStart, RanOn, Runs, Workflow
+from troika_sim.settings import Settings, bare, checked, lookup
+from troika_tuner.cli.options import (
+    RUNS,
+    Beside,
+    ClusterFile,
+    HeadStart,
+    InputScale,
+    RanOn,
+    Runs,
+    Workflow,
+    checked_scale,
+)
 
 if TYPE_CHECKING:
     from troika_sim.predict import Prediction, Predictor
     from troika_sim.run import Engine
 
-_MAX_SCALE = 1e6
-
 
 class _Line(msgspec.Struct):
     settings: dict[str, str | int | float | bool] = msgspec.field(default_factory=dict)
     input_scale: float = 1.0
-
-
-def _scale(value: float, where: str) -> float:
-    if not 0 < value <= _MAX_SCALE:
-        raise InputError(f"{where} must be above zero and at most {_MAX_SCALE:,.0f}, not {value:g}.")
-    return value
 
 
 def _assigned(assignments: list[str]) -> Settings:
@@ -46,7 +49,7 @@ def _candidates(path: Path, common: Settings, scale: float) -> list[tuple[Settin
             try:
                 line = convert(msgspec.json.decode(text), _Line, "")
                 candidates.append(
-                    ({**common, **checked(line.settings)}, scale * _scale(line.input_scale, "input_scale"))
+                    ({**common, **checked(line.settings)}, scale * checked_scale(line.input_scale, "input_scale"))
                 )
             except (InputError, msgspec.DecodeError, RecursionError) as error:
                 raise InputError(f"{path}, line {number}: {str(error).removeprefix(': ')}") from None
@@ -57,18 +60,21 @@ def _candidates(path: Path, common: Settings, scale: float) -> list[tuple[Settin
 
 def _check_keys(engines: list["Engine"], keys: set[str]) -> None:
     for key in sorted(keys):
-        if CATALOGUE[key].engine not in engines and not key.startswith("dfs."):
-            raise InputError(f"{key} is a {CATALOGUE[key].engine} setting, and this is a {engines[0]} job.")
+        if lookup(key).engine not in engines and not bare(key).startswith("dfs."):
+            raise InputError(f"{key} is a {lookup(key).engine} setting, and this is a {engines[0]} job.")
 
 
 def _check_engines(predictor: "Predictor", keys: set[str]) -> None:
+    from troika_tuner.study import check_steps
+
     applications = [step.application for step in predictor.job.steps]
+    check_steps(predictor, keys)
     _check_keys([application.engine for application in applications], keys)
     for key in sorted(keys):
         if key in applications[predictor.job.main].fixed:
             say(f"The job's code or a final property sets {key}, so a flag alone will not change it.")
-        if CATALOGUE[key].applies != "next job":
-            say(f"{key} takes a {CATALOGUE[key].applies}, so it does not change how this input is read.")
+        if lookup(key).applies != "next job":
+            say(f"{key} takes a {lookup(key).applies}, so it does not change how this input is read.")
 
 
 def _as_json(prediction: "Prediction") -> dict[str, Any]:
@@ -111,7 +117,7 @@ def predict(
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="On top of the first RUN's settings.")
     ] = None,
-    input_scale: Annotated[float, typer.Option(metavar="X", help="The input's size over the first RUN's.")] = 1.0,
+    input_scale: InputScale = 1.0,
     each: Annotated[
         Path | None, typer.Option(metavar="FILE", help='JSON Lines of {"settings": {...}, "input_scale": 1.0}.')
     ] = None,
@@ -127,7 +133,7 @@ def predict(
     json: Json = False,
 ) -> None:
     """Calibrate on runs of one job, then predict its time with a range."""
-    changes, scale = _assigned(assignments or []), _scale(input_scale, "--input-scale")
+    changes, scale = _assigned(assignments or []), checked_scale(input_scale, "--input-scale")
     candidates = _candidates(each, changes, scale) if each else [(changes, scale)]
 
     if bool(runs) == bool(inputs) or (inputs and (beside or workflow)):

@@ -50,6 +50,7 @@ class Progress:
             f"{seconds:.1f} s" if seconds else "-" for seconds in (trial.predicted_seconds, trial.seconds)
         )
         result = trial.detail if trial.outcome == "succeeded" else f"{trial.outcome}: {trial.detail}"
+        result = f"{'on the sample  ' * trial.on_sample}{result}"
         self.note(f"{len(self._shown):3}  {trial.role:15}  {predicted:>9}  {real:>9}  {result}".rstrip())
         for key in trial.ignored:
             self.note(f"     {key} did not take effect: the job's code, its command or a final property overrides it")

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from troika_agent import terminal
-from troika_agent.terminal import Json, say, show, show_json
+from troika_agent import commands
+from troika_agent.commands import Json
+from troika_agent.terminal import say, show, show_json
 
-app = terminal.application("A real one-machine Hadoop on loopback, to try Troika on. It needs Java and Maven.")
+app = commands.application("A real one-machine Hadoop on loopback, to try Troika on. It needs Java and Maven.")
 Folder = Annotated[
     Path | None,
     typer.Option("--dir", envvar="TROIKA_SANDBOX", help="Its files and data. Default: ~/.local/state/troika/sandbox."),

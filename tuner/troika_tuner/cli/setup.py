@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from troika_agent.terminal import Json, say, show, show_json
+from troika_agent.commands import Json
+from troika_agent.terminal import say, show, show_json
 from troika_sim.errors import InputError, TroikaError
 from troika_tuner.cli.options import ConfigFile
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from troika_agent.terminal import Json
+from troika_agent.commands import Json
 from troika_sim.errors import TroikaError
 from troika_tuner.cli.options import ConfigFile
 from troika_tuner.trial import LEAST_RUNS, MOST_RUNS
@@ -35,27 +35,36 @@ def tune(
 
     from troika_tuner import store
     from troika_tuner.cli import progress, tuned
+    from troika_tuner.foreground import Foreground
+    from troika_tuner.knowledge import job_space
     from troika_tuner.loop import Loop
     from troika_tuner.venue import Venue, check_connection
 
     venue, max_runs = Venue.on_paper(config, job, described), max_runs or job.rules.max_runs
+    job_space(job, {})
     for queue in (job.rules.queue, job.launcher_queue):
         described.cluster.queue(queue)
     if dry_run:
         tuned.show_plan(venue, max_runs, json)
         return
     check_connection(venue.connection, job)
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # Under nohup a hang-up is ignored, and should stay so.
-        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
-            signal.signal(stop, signal.default_int_handler)
-    with store.opened(config.state) as opened:
+    with store.locked(config.state), store.opened(config.state) as opened:
+        loop = Loop(opened, config, described, {job.login: venue.connection})
         with progress.Progress() as watcher:
-            loop = Loop(opened, config, described, watcher)
+            tuning = Foreground(loop, watcher)
+
+            def interrupt(*_: object) -> None:
+                tuning.is_interrupted = True
+                raise KeyboardInterrupt
+
+            for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                # Under nohup a hang-up is ignored, and should stay so.
+                if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
+                    signal.signal(stop, interrupt)
             try:
-                venue = loop.tune(job, venue.connection, max_runs)
+                venue = tuning.tune(job, max_runs)
             except KeyboardInterrupt:
                 watcher.note("Interrupted. Killing the trial under way, if there is one.")
-                loop.cancel()
+                tuning.cancel()
                 raise TroikaError("Interrupted. Nothing is running. Run the same command to resume.") from None
         tuned.show_result(loop, venue, json)

@@ -1,18 +1,21 @@
 """What troika tune prints: the plan before a tuning, and the result after it."""
 
-from statistics import geometric_mean
+import shlex
 from typing import Any
 
 from troika_agent.submit.script import GRACE_SECONDS
 from troika_agent.terminal import show, show_json
 from troika_sim.errors import TroikaError
+from troika_sim.predict import Predictor
 from troika_tuner import explain, store
 from troika_tuner.advance import limit_seconds
 from troika_tuner.cli import changes as printed
 from troika_tuner.config import Config, Job
+from troika_tuner.knowledge import leave
 from troika_tuner.loop import Loop
-from troika_tuner.search.recommend import withheld
-from troika_tuner.search.strategy import search_runs, whole_pairs
+from troika_tuner.search.recommend import ranking, withheld
+from troika_tuner.search.strategy import search_runs
+from troika_tuner.standing import confirmed_means
 from troika_tuner.trial import Trial
 from troika_tuner.venue import Venue
 
@@ -29,9 +32,7 @@ def _duration(seconds: float) -> str:
 
 def _so_far(config: Config, job: Job) -> tuple[list[Trial], Trial | None]:
     """The trials of the tuning that would resume, and the job's latest baseline."""
-    if not (config.state / store.FILE_NAME).exists():
-        return [], None
-    with store.opened(config.state, writing=False) as opened:
+    with store.opened(config.state, creating=False) as opened:
         fingerprint = job.fingerprint(job.program())
         tunings = [(own, opened.trials(own.id)) for own in opened.tunings(job.name) if own.fingerprint == fingerprint]
     baselines = [t for _, trials in tunings for t in trials if t.role == "baseline" and t.outcome == "succeeded"]
@@ -44,7 +45,7 @@ def show_plan(venue: Venue, max_runs: int, json: bool) -> None:
     left = max(0, max_runs - sum(trial.counts for trial in trials if trial.state != "planned"))
     # A new tuning measures its own baseline, and only the job's time_limit bounds what that takes.
     limit = limit_seconds(job.limit_seconds, baseline if baseline in trials else None)
-    launcher_mb = sum(venue.launcher_mb)
+    launcher_mb = sum(venue.room.launcher_mb)
     most_mb = min(cluster.memory_mb, cluster.queue(job.rules.queue).max_share * cluster.memory_mb + launcher_mb)
     seconds = left * (limit + GRACE_SECONDS)
     searching = search_runs(max_runs) - 1
@@ -89,6 +90,7 @@ def _trial_json(trial: Trial) -> dict[str, Any]:
         "ignored",
         "job_ids",
         "tag",
+        "on_sample",
     )
     return {key: getattr(trial, key) for key in keys} | {
         "launcher_id": trial.application_id,
@@ -103,18 +105,21 @@ def show_result(loop: Loop, venue: Venue, json: bool) -> None:
     cost = {
         "runs": len(trials),
         "seconds": round(sum((trial.seconds or 0) + trial.overhead_seconds for trial in trials), 1),
-        "memory_gb_hours": round(sum(t.memory_gb_seconds + t.launcher_gb_seconds for t in trials) / 3600, 3),
+        "memory_gb_hours": round(sum(trial.gb_hours for trial in trials), 3),
     }
-    description: dict[str, Any] = {"settings": {}, "changes": [], "flags": "", "edits": []}
+    description: dict[str, Any] = {"settings": {}, "changes": [], "importance": []} | printed.with_steps({})
     more, means = None, {}
     if not verdict.is_failure and any(trial.effective for trial in trials):
         known = loop.knowledge(venue)
-        description = printed.described(known.predictor, verdict.changes, verdict.measure == "cost", job.command)
-        more = withheld(known.predictor, known.objective, verdict.changes, job.allow, job.pin)
+        description = explain.described(known.predictor, verdict.changes, verdict.measure == "cost", job)
+        whole = venue.tuning.base | verdict.changes if verdict.changes else {}
+        description |= printed.with_steps(explain.steps(known.predictor, whole, job))
+        description["importance"] = ranking(known.predictor, known.space, known.objective)
+        if isinstance(known.predictor, Predictor):
+            more = withheld(known.predictor, known.objective, verdict.changes, leave(job))
     if verdict.gain:
-        runs = [trial for pair in whole_pairs(loop.store.trials(venue.tuning.id), "confirm") for trial in pair]
         for key, role in (("baseline_seconds", "confirm present"), ("seconds", "confirm winner")):
-            means[key] = round(geometric_mean(trial.seconds or 0 for trial in runs if trial.role == role), 3)
+            means[key] = round(confirmed_means(loop.store.trials(venue.tuning.id), role)[0], 3)
     if json:
         summary = {
             "job": job.name,
@@ -138,5 +143,8 @@ def show_result(loop: Loop, venue: Venue, json: bool) -> None:
         f"Tuning cost {cost['runs']} runs, {_duration(cost['seconds'])} on the cluster"
         f" and {cost['memory_gb_hours']:,.2f} GB-hours."
     )
+    printed.show_importance(description["importance"])
     printed.show_withheld(more)
     printed.show_flags(description)
+    if verdict.changes:
+        show(f"\nOr run `troika approve {shlex.quote(job.name)}`, and have the job take them from `troika settings`.")

@@ -1,7 +1,9 @@
 """Which settings are searched for a job, over what ranges, and which of them need the owner's leave."""
 
+import itertools
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from troika_sim import settings as s
 from troika_sim.cluster import Cluster
@@ -9,19 +11,19 @@ from troika_sim.mapreduce import limits
 from troika_sim.mapreduce.lower import MapReduceModel
 from troika_sim.predict import Predictor
 from troika_sim.run import Application
-from troika_sim.settings import CATALOGUE, Risk, Settings
+from troika_sim.settings import CATALOGUE, Risk, Settings, bare, for_step, permitting, scoped
 from troika_sim.sizing import Container, executor_container, granted_mb, map_container, reduce_container
 from troika_sim.spark.lower import SparkModel
+from troika_sim.spark.partitions import slots
 from troika_sim.values import MB
-from troika_tuner.search.space import Dimension, Space, ladder
+from troika_tuner.search.space import Dimension, Space, choice, ladder, single
 
 _CONTAINERS_MB = (512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768)
 _COUNTS = tuple(sorted({round(2 ** (step / 2)) for step in range(28)}))
 _LEAST_SPLIT_BYTES = 4 * MB
-
-
-def _single(key: str, present: Settings, values: Collection[float], simulated: bool = True) -> Dimension:
-    return ladder(key, present[key], values, lambda value: {key: value}, simulated)
+_MOST_BROADCAST = 256 * MB
+_NOTICEABLE_STEP = 0.05
+"""A step that is off the critical path, and shorter than this share of the longest, keeps its settings."""
 
 
 def _near(values: Collection[float], present: float, times: float) -> list[float]:
@@ -64,7 +66,12 @@ def _compression(present: Settings) -> Dimension:
     """Snappy is the one fast codec that every release has."""
     snappy = {key: value for key, value in {s.COMPRESS: True, s.CODEC: s.SNAPPY}.items() if present[key] != value}
     levels: list[Settings] = [{s.COMPRESS: False} if present[s.COMPRESS] else {}, snappy]
-    return Dimension("map output compression", tuple(levels + [{}] * ({} not in levels)))
+    return Dimension("map output compression", tuple(levels + [{}] * ({} not in levels)), ordered=False)
+
+
+def replicas(present: Settings, cluster: Cluster) -> Dimension:
+    """Never a single copy, and only counts that this cluster can tell apart."""
+    return single(s.REPLICATION, present, [n for n in (2, 3) if n <= len(cluster.nodes) - (n < present[s.REPLICATION])])
 
 
 def _mapreduce(model: MapReduceModel, present: Settings, cluster: Cluster) -> Space:
@@ -74,49 +81,84 @@ def _mapreduce(model: MapReduceModel, present: Settings, cluster: Cluster) -> Sp
         counts = [count for count in (*_COUNTS, cores) if reducers / 16 <= count <= max(4 * cores, 2 * reducers)]
         roomy_shuffle = {s.MERGE_SHARE: 0.9, s.SEGMENT_SHARE: 0.4}
         dimensions += [
-            _single(s.REDUCES, present, counts),
+            single(s.REDUCES, present, counts),
             _container(s.REDUCE_MB, s.REDUCE_HEAP, reduce_container(present), present, cluster),
-            _single(s.SORT_MB, present, (25, 50, 100, 150, 200, 300, 400, 600, 900, 1300, 2000)),
-            _single(s.SPILL_SHARE, present, (0.6, 0.7, 0.8, 0.9, 0.98)),
-            _single(s.SORT_FACTOR, present, (10, 25, 64, 128)),
-            _single(s.SLOW_START, present, (0.05, 0.3, 0.55, 0.8, 1.0)),
-            _single(s.KEEP_SHARE, present, (0.0, 0.3, 0.6, 0.9)),
+            single(s.SORT_MB, present, (25, 50, 100, 150, 200, 300, 400, 600, 900, 1300, 2000)),
+            single(s.SPILL_SHARE, present, (0.6, 0.7, 0.8, 0.9, 0.98)),
+            single(s.SORT_FACTOR, present, (10, 25, 64, 128)),
+            single(s.SLOW_START, present, (0.05, 0.3, 0.55, 0.8, 1.0)),
+            single(s.KEEP_SHARE, present, (0.0, 0.3, 0.6, 0.9)),
             Dimension("shuffle merging", ({}, {key: to for key, to in roomy_shuffle.items() if present[key] < to})),
             _compression(present),
-            _single(s.FETCHERS, present, (2, 5, 10, 20), simulated=False),
+            single(s.FETCHERS, present, (2, 5, 10, 20), simulated=False),
         ]
-    useful = tuple(dimension for dimension in dimensions if any(dimension.levels))
+    useful = tuple(own for own in (*dimensions, replicas(present, cluster)) if any(own.levels))
     return Space(useful, lambda changes: limits.is_cautious(model.memory, {**present, **changes}))
 
 
-def _spark(model: SparkModel, present: Settings, cluster: Cluster) -> Space:
-    stages, executor = model.plans[0].application.stages, executor_container(present)
+def _executors(model: SparkModel, present: Settings, cluster: Cluster) -> list[Dimension]:
+    first, executor = model.plans[0].application, executor_container(present)
     most = max(present[s.EXECUTORS], cluster.memory_mb // granted_mb(cluster.scheduler, 896))
+    counts = [n for n in (*_COUNTS, len(cluster.nodes)) if n <= most]
     dimensions = [
-        _single(s.EXECUTOR_CORES, present, [n for n in (1, 2, 3, 4, 5, 8) if n <= cluster.scheduler.max_vcores]),
+        single(s.EXECUTOR_CORES, present, [n for n in (1, 2, 3, 4, 5, 8) if n <= cluster.scheduler.max_vcores]),
         # What the job's own code keeps on the heap is not logged, so one step takes at most half of it away.
-        _single(
-            s.EXECUTOR_MB, present, [mb for mb in _CONTAINERS_MB if executor.heap_mb / 2 <= mb <= executor.heap_mb * 4]
-        ),
-        _single(s.MEMORY_SHARE, present, (0.6, 0.7)),
+        single(s.EXECUTOR_MB, present, [mb for mb in _CONTAINERS_MB if 0.5 <= mb / executor.heap_mb <= 4]),
+        # An owner who gave tasks several CPUs did so for their threads, which no log shows.
+        single(s.TASK_CPUS, present, [present[s.TASK_CPUS] * 2]),
+        single(s.MEMORY_SHARE, present, (0.6, 0.7)),
     ]
-    if not present[s.DYNAMIC]:
-        dimensions.append(_single(s.EXECUTORS, present, [n for n in (*_COUNTS, len(cluster.nodes)) if n <= most]))
+    if (overhead_mb := present[s.EXECUTOR_OVERHEAD_MB]) and not any(stage.python for stage in first.stages):
+        least_mb = max(384, executor.heap_mb // 10)
+        dimensions.append(
+            single(s.EXECUTOR_OVERHEAD_MB, present, [max(least_mb, overhead_mb * n // 4) for n in (2, 3)])
+        )
+    if present[s.DYNAMIC]:
+        limits = single(s.MAX_EXECUTORS, present, [n for n in counts if n >= present[s.MIN_EXECUTORS]])
+        fixed = [{s.DYNAMIC: False, s.EXECUTORS: n} for n in sorted(set(counts))]
+        return [*dimensions, Dimension("executors", (*fixed, *reversed(limits.levels)))]
+    static = single(s.EXECUTORS, present, counts)
+    # Before Spark 3, giving executors back needs a shuffle service on the nodes.
+    if first.version[:2] in ("1.", "2."):
+        return [*dimensions, static]
+    dynamic = {s.DYNAMIC: True, s.SHUFFLE_TRACKING: True, s.MAX_EXECUTORS: most}
+    return [*dimensions, static, Dimension("dynamic allocation", ({}, dynamic), ordered=False)]
+
+
+def _spark(model: SparkModel, present: Settings, cluster: Cluster) -> Space:
+    plan, executor = model.plans[0], executor_container(present)
+    stages, cores = plan.application.stages, round(cluster.cores)
+    dimensions = [
+        *_executors(model, present, cluster),
+        choice(s.SHUFFLE_COMPRESS, present, (True, False)),
+        replicas(present, cluster),
+    ]
+    if len(cluster.nodes) > 1:
+        dimensions.append(single(s.LOCALITY_WAIT, present, (0.0, 1.0, 3.0, 10.0)))
+    if any(stage.cached_rdds for stage in stages):
+        dimensions.append(single(s.STORAGE_SHARE, present, (0.3, 0.5, 0.7), simulated=False))
+    if any(one.job != other.job and other.start < one.end for one, other in itertools.pairwise(stages)):
+        dimensions.append(choice(s.SCHEDULING, present, ("FIFO", "FAIR"), simulated=False))
+    if not all(stage.sql or (len(stages) > 1 and not stage.parents) for stage in stages):
+        now = present[s.PARALLELISM] or max(len(step.tasks) for step in plan.steps)
+        counts = [count for count in _COUNTS[1:] if now / 8 <= count <= max(8 * cores, 2 * now)]
+        dimensions.append(ladder(s.PARALLELISM, now, counts, lambda count: {s.PARALLELISM: count}))
     if any(stage.sql for stage in stages):
-        thresholds = {plan.settings[s.BROADCAST_BYTES] for plan in model.plans}
+        # One threshold just above each table that could be broadcast, as far as Spark's usual limit.
+        above = {2 ** math.ceil(math.log2(size + 1)) for size in plan.tables_bytes[:-1] if MB < size < _MOST_BROADCAST}
+        thresholds = {own.settings[s.BROADCAST_BYTES] for own in model.plans}
+        thresholds |= {size for size in above if size > present[s.BROADCAST_BYTES] >= 0}
         dimensions += [
-            _single(
-                s.SHUFFLE_PARTITIONS, present, [n for n in _COUNTS[1::2] if n <= 8 * present[s.SHUFFLE_PARTITIONS]]
-            ),
-            _single(s.PARTITION_BYTES, present, [2**power * MB for power in range(4, 10)]),
-            _single(s.ADVISORY_BYTES, present, [2**power * MB for power in range(3, 9)]),
-            _single(s.BROADCAST_BYTES, present, thresholds),
+            single(s.SHUFFLE_PARTITIONS, present, [n for n in _COUNTS[1::2] if n <= 8 * present[s.SHUFFLE_PARTITIONS]]),
+            single(s.PARTITION_BYTES, present, [2**power * MB for power in range(4, 10)]),
+            single(s.ADVISORY_BYTES, present, [2**power * MB for power in range(3, 9)]),
+            single(s.BROADCAST_BYTES, present, thresholds),
         ]
 
     def keep_overhead(changes: Settings) -> Settings:
         """Python workers live in the overhead, one for each core, and their peak is not logged."""
         new = executor_container({**present, **changes})
-        needed_mb = (executor.request_mb - executor.heap_mb) * max(1, new.vcores / executor.vcores)
+        needed_mb = (executor.request_mb - executor.heap_mb) * max(1, slots({**present, **changes}) / slots(present))
         short_mb = math.ceil(needed_mb) - (new.request_mb - new.heap_mb)
         if short_mb <= 0 or not any(stage.python for stage in stages):
             return changes
@@ -135,29 +177,53 @@ def risky_settings(applications: Collection[Application]) -> set[str]:
     risky = {name for name, setting in CATALOGUE.items() if setting.risk not in safe}
     # Spark sizes its partitions by the cores that it has, unless its parallelism is set.
     by_cores = any(app.order_matters and s.PARALLELISM not in app.settings for app in applications)
-    return risky | ({s.EXECUTORS, s.EXECUTOR_CORES} if by_cores else set())
+    return risky | ({s.EXECUTORS, s.EXECUTOR_CORES, s.DYNAMIC, s.MAX_EXECUTORS} if by_cores else set())
+
+
+def _step_space(predictor: Predictor, name: str) -> Space:
+    """In the step's own terms. What job code sets is left out."""
+    job, cluster = predictor.job, predictor.simulator.cluster
+    step, settings = job.steps[job.leads[name]], job.settings({})
+    if isinstance(step.model, MapReduceModel):
+        space = _mapreduce(step.model, settings[job.leads[name]], cluster)
+    else:
+        assert isinstance(step.model, SparkModel)
+        space = _spark(step.model, settings[job.leads[name]], cluster)
+    # A flag reaches every application of the step, and would give reducers to one that has none.
+    reached = (own for own, other in zip(settings, job.steps, strict=True) if name in ("", other.application.action))
+    return space.without([*step.application.fixed, *[s.REDUCES] * any(own[s.REDUCES] == 0 for own in reached)])
 
 
 def whole_space(predictor: Predictor) -> Space:
-    """All that could be searched, whether it is allowed or not. What job code sets is left out."""
-    job, simulator = predictor.job, predictor.simulator
-    step, present = job.steps[job.main], job.settings({})[job.main]
-    if isinstance(step.model, MapReduceModel):
-        space = _mapreduce(step.model, present, simulator.cluster)
-    else:
-        assert isinstance(step.model, SparkModel)
-        space = _spark(step.model, present, simulator.cluster)
+    """All that could be searched, whether it is allowed or not."""
+    job, longest = predictor.job, predictor.job.steps[predictor.job.main].application.seconds
+    spaces = {
+        name: _step_space(predictor, name)
+        for name, index in job.leads.items()
+        if index in job.critical_path or job.steps[index].application.seconds >= _NOTICEABLE_STEP * longest
+    }
+
+    def of_step(name: str, changes: Settings) -> Settings:
+        return {scoped(name, key): value for key, value in changes.items()}
+
+    def completes(changes: Settings) -> Settings:
+        each = (of_step(name, space.completes(for_step(changes, name))) for name, space in spaces.items())
+        return {key: value for own in each for key, value in own.items()}
 
     def permits(changes: Settings) -> bool:
-        return not changes or (space.permits(changes) and not simulator.failure(job.settings(changes), 1.0))
+        each = ((space, for_step(changes, name)) for name, space in spaces.items())
+        sound = all(not own or space.permits(own) for space, own in each)
+        return not changes or (sound and not predictor.simulator.failure(job.settings(changes), 1.0))
 
-    # A flag reaches every step, and would give reducers to one that has none.
-    map_only = any(own[s.REDUCES] == 0 for own in job.settings({}))
-    return Space(space.dimensions, permits, space.completes).without([*step.application.fixed, *[s.REDUCES] * map_only])
+    dimensions = (
+        replace(own, name=scoped(name, own.name), levels=tuple(of_step(name, level) for level in own.levels), step=name)
+        for name, space in spaces.items()
+        for own in space.dimensions
+    )
+    return Space(tuple(dimensions), permits, completes)
 
 
 def allowed_space(predictor: Predictor, allow: Collection[str], pinned: Collection[str]) -> Space:
-    risky = risky_settings([step.application for step in predictor.job.steps])
-    # The two ends of the split size are one decision.
-    allow = {*allow, *((s.SPLIT_MIN, s.SPLIT_MAX) if {s.SPLIT_MIN, s.SPLIT_MAX} & set(allow) else ())}
-    return whole_space(predictor).without({*(risky - allow), *pinned})
+    """One step's partitioning reaches the next, so what is risky for any step is risky for all."""
+    risky, space = risky_settings([step.application for step in predictor.job.steps]), whole_space(predictor)
+    return space.without(pinned).where(lambda key, _: bare(key) not in risky or not permitting(key).isdisjoint(allow))

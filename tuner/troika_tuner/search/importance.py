@@ -7,23 +7,21 @@ import numpy as np
 from troika_tuner.search.space import Point, Space
 from troika_tuner.search.surface import Evaluate, Scores, as_points, region
 
-_SAMPLES = 240
 _REACH = 0.3
 
 
-def importance(space: Space, evaluate: Evaluate, centre: Point, seed: int) -> list[tuple[int, float]]:
+def importance(space: Space, evaluate: Evaluate, centre: Point, seed: int, count: int) -> list[tuple[int, float]]:
     """Each simulated dimension with its information in nats near `centre`, the most first."""
     from sklearn.feature_selection import mutual_info_regression
 
     scores = Scores(space, evaluate)
-    sample = scores.permitted(
-        as_points(region(space, centre, _REACH, 10 * _SAMPLES, np.random.default_rng(seed))), _SAMPLES
-    )
+    nearby = space.listed or as_points(region(space, centre, _REACH, 10 * count, np.random.default_rng(seed)))
+    sample = scores.permitted(nearby, count)
     scores.best([centre, *sample])
     sample = [point for point in sample if math.isfinite(scores.known[point])]
     nats = np.zeros(len(centre))
     # The estimator needs neighbours at each level, which a space of a few points does not have.
-    if len(sample) > 2 * max(len(dimension.levels) for dimension in space.dimensions):
+    if len(sample) > 2 * (1 + space.tops.max(initial=0)):
         y = [scores.known[point] for point in sample]
         nats = mutual_info_regression(np.array(sample), y, discrete_features=True, random_state=seed)
     ranked = [(index, float(nats[index])) for index, dimension in enumerate(space.dimensions) if dimension.simulated]

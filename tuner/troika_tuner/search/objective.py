@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from troika_sim.predict import Prediction, Predictor
+from troika_sim.predict import Forecaster, Prediction
 from troika_sim.settings import Settings
 from troika_tuner.search.surface import Evaluate
 
@@ -24,6 +24,10 @@ class Objective:
     """With one, the goal is the cheapest within it, or failing that the fastest."""
     most_mb: float = math.inf
     """That the job may hold at one time."""
+    scale: float = 1.0
+    """Of the input that matters, over that of the runs."""
+    caution: float = _CAUTION
+    """The share of a prediction's doubt that counts against it."""
 
     @property
     def is_cost(self) -> bool:
@@ -35,10 +39,12 @@ class Objective:
         time, cost = math.log(prediction.seconds), math.log(prediction.memory_gb_seconds)
         if self.deadline_seconds is not None and prediction.high > self.deadline_seconds:
             return _LATE + time
-        return (cost + _OTHER_GOAL * time if self.is_cost else time + _OTHER_GOAL * cost) + _CAUTION * prediction.doubt
+        return (
+            cost + _OTHER_GOAL * time if self.is_cost else time + _OTHER_GOAL * cost
+        ) + self.caution * prediction.doubt
 
-    def evaluator(self, predictor: Predictor) -> Evaluate:
+    def evaluator(self, predictor: Forecaster) -> Evaluate:
         def evaluate(candidates: Sequence[Settings]) -> list[float]:
-            return [self.score(found) for found in predictor.predict_all([(changes, 1.0) for changes in candidates])]
+            return [self.score(found) for found in predictor.predict_all([(own, self.scale) for own in candidates])]
 
         return evaluate

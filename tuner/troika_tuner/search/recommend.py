@@ -1,18 +1,22 @@
 """The best settings by simulation alone."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from troika_sim.predict import Predictor
-from troika_sim.settings import Settings
+from troika_sim.predict import Forecaster, Predictor
+from troika_sim.settings import EXECUTOR_OVERHEAD_MB, Settings, bare
 from troika_tuner.search.dimensions import allowed_space, whole_space
+from troika_tuner.search.importance import importance
 from troika_tuner.search.objective import Objective
-from troika_tuner.search.space import Space
+from troika_tuner.search.space import Bounds, Point, Space
 from troika_tuner.search.surface import Scores, minimise, polish
 
 _SECOND_ORDER_TASKS = 1000
 """A larger job costs too much to sample for a second-order surface."""
 _WORTH_ASKING = 0.03
+_SAMPLES = 200
+_FOLLOWING = (EXECUTOR_OVERHEAD_MB,)
+"""It changes with others, and needs no leave."""
 
 
 @dataclass(frozen=True)
@@ -23,27 +27,67 @@ class Withheld:
     gain: float
 
 
+@dataclass(frozen=True)
+class Leave:
+    """What the owner lets change."""
+
+    allow: Collection[str] = ()
+    pinned: Collection[str] = ()
+    bounds: Bounds = field(default_factory=dict)
+
+    def space(self, predictor: Predictor) -> Space:
+        return allowed_space(predictor, self.allow, self.pinned).within(self.bounds)
+
+
+@dataclass(frozen=True)
+class Weight:
+    setting: str
+    nats: float
+
+
+def _is_small(predictor: Forecaster) -> bool:
+    steps = predictor.job.steps if isinstance(predictor, Predictor) else ()
+    return sum(step.application.task_count for step in steps) < _SECOND_ORDER_TASKS
+
+
 def best_changes(
-    predictor: Predictor, space: Space, objective: Objective, seed: int = 0, starts: Sequence[Settings] = ()
+    predictor: Forecaster, space: Space, objective: Objective, seed: int = 0, starts: Sequence[Settings] = ()
 ) -> Settings:
-    tasks = sum(step.application.task_count for step in predictor.job.steps)
     points = [space.locate(changes) for changes in starts]
-    return space.changes(minimise(space, objective.evaluator(predictor), seed, points, tasks < _SECOND_ORDER_TASKS))
+    return space.changes(minimise(space, objective.evaluator(predictor), seed, points, _is_small(predictor)))
 
 
-def withheld(
-    predictor: Predictor, objective: Objective, best: Settings, allow: Collection[str], pinned: Collection[str]
-) -> Withheld | None:
-    space = whole_space(predictor).without(pinned)
-    allowed = {key for dimension in allowed_space(predictor, allow, pinned).dimensions for key in dimension.keys}
+def critical(
+    predictor: Forecaster, space: Space, objective: Objective, centre: Point, seed: int
+) -> list[tuple[int, float]]:
+    samples = _SAMPLES if _is_small(predictor) else _SAMPLES // 4
+    return importance(space, objective.evaluator(predictor), centre, seed, samples) if space.dimensions else []
+
+
+def ranking(predictor: Forecaster, space: Space, objective: Objective) -> list[Weight]:
+    """What matters near the present settings, the most first."""
+    found = critical(predictor, space, objective, space.present, 0)
+    return [Weight(space.dimensions[index].name, round(nats, 3)) for index, nats in found]
+
+
+def withheld(predictor: Predictor, objective: Objective, best: Settings, leave: Leave) -> Withheld | None:
+    space = whole_space(predictor).without(leave.pinned).within(leave.bounds)
+    allowed = {key for dimension in leave.space(predictor).dimensions for key in dimension.keys}
     if all(dimension.keys <= allowed for dimension in space.dimensions):
         return None
     changes = space.changes(polish(Scores(space, objective.evaluator(predictor)), space.locate(best)))
-    without, with_leave = predictor.predict(best), predictor.predict(changes)
+    without, with_leave = predictor.predict(best, objective.scale), predictor.predict(changes, objective.scale)
     gain = (
         without.memory_gb_seconds / with_leave.memory_gb_seconds
         if objective.is_cost
         else without.seconds / with_leave.seconds
     )
-    needed = sorted(changes.keys() - allowed)
+    needed = sorted(key for key in changes.keys() - allowed if bare(key) not in _FOLLOWING)
     return Withheld(needed, gain) if needed and gain > 1 + _WORTH_ASKING else None
+
+
+def gain_share(predictor: Predictor, space: Space, objective: Objective) -> float:
+    """The share of the objective that the best settings would save."""
+    before, after = predictor.predict({}), predictor.predict(best_changes(predictor, space, objective))
+    share = after.memory_gb_seconds / before.memory_gb_seconds if objective.is_cost else after.seconds / before.seconds
+    return 0.0 if before.fails else max(0.0, 1 - share)

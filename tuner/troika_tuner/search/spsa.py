@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from troika_sim.fitting import Floats
 from troika_tuner.search.space import Point, Space
 from troika_tuner.search.surface import Evaluate, Scores
 
@@ -16,8 +17,18 @@ _STEP_NOISES = 3.0
 _DRAWS = 12
 
 
-def _clipped(space: Space, point: Sequence[float]) -> Point:
+def _clipped(space: Space, point: Floats) -> Point:
     return tuple(min(max(round(x), 0), len(own.levels) - 1) for x, own in zip(point, space.dimensions, strict=True))
+
+
+def _sides(space: Space, centre: Point, move: Floats, rng: np.random.Generator) -> tuple[Point, Point]:
+    """A category has no sides, so one run keeps the centre's and the other gets one of the rest."""
+    plus, minus = centre + move, centre - move
+    for index in np.flatnonzero(move * [not dimension.ordered for dimension in space.dimensions]):
+        other = (centre[index] + rng.integers(space.tops[index]) + 1) % (space.tops[index] + 1)
+        plus[index], minus[index] = (other, centre[index]) if move[index] > 0 else (centre[index], other)
+    first = space.nearest(_clipped(space, plus))
+    return first, space.nearest(_clipped(space, minus), [first])
 
 
 def pair(
@@ -25,19 +36,20 @@ def pair(
 ) -> tuple[Point, Point] | None:
     """Two points on opposite sides of the centre, both within the constraints. None if there are none.
 
-    Of several random directions it takes the one whose worse side is expected to do best, as the runs are real.
+    Of several random directions it takes the one whose worse side is expected to do best, as the runs are real. The
+    better side comes first.
     """
     rng, scores = np.random.default_rng([seed, iteration]), Scores(space, evaluate)
-    tops = np.array([len(dimension.levels) - 1 for dimension in space.dimensions])
-    reach = np.maximum(1, np.round(tops * _FIRST_REACH / (iteration + 1) ** _GAMMA))
+    reach = np.maximum(1, np.round(space.tops * _FIRST_REACH / (iteration + 1) ** _GAMMA))
     for count in range(len(dimensions), 0, -1):
         chosen = np.isin(np.arange(len(centre)), dimensions[:count])
         moves = rng.choice([-1, 1], (_DRAWS, len(centre))) * reach * chosen
-        pairs = [(_clipped(space, centre + move), _clipped(space, centre - move)) for move in moves]
+        pairs = [_sides(space, centre, move, rng) for move in moves]
         scores.best([point for sides in pairs for point in sides])
         worse = [max(scores.known.get(point, math.inf) for point in sides) for sides in pairs]
         if math.isfinite(min(worse)):
-            return pairs[worse.index(min(worse))]
+            one, other = pairs[worse.index(min(worse))]
+            return (one, other) if scores.known[one] <= scores.known[other] else (other, one)
     return None
 
 
@@ -45,4 +57,6 @@ def step(space: Space, plus: Point, minus: Point, difference: float, noise: floa
     """Down the measured slope. `difference` is plus's log score less minus's. One lost in noise moves little."""
     middle, half = (np.add(plus, minus) / 2), (np.subtract(plus, minus) / 2)
     gain = 1 / (_STEP_NOISES * noise * math.sqrt(2)) / (iteration + 1) ** _ALPHA
-    return _clipped(space, middle - np.clip(gain * difference, -2, 2) * half)
+    ordered = [dimension.ordered for dimension in space.dimensions]
+    moved = np.where(ordered, middle - np.clip(gain * difference, -2, 2) * half, minus if difference > 0 else plus)
+    return space.nearest(_clipped(space, moved))

@@ -3,26 +3,27 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from troika_sim.predict import Predictor
+from troika_sim.predict import Forecaster
 from troika_sim.settings import Settings
 from troika_tuner.search import confirm, spsa
-from troika_tuner.search.importance import importance
 from troika_tuner.search.objective import Objective
-from troika_tuner.search.recommend import best_changes
+from troika_tuner.search.recommend import best_changes, critical
 from troika_tuner.search.space import Space
-from troika_tuner.search.surface import WORTHWHILE
-from troika_tuner.trial import BLAMELESS, LEAST_RUNS, Role, Trial, Verdict
+from troika_tuner.trial import BLAMELESS, LEAST_RUNS, Role, Trial, Verdict, whole_pairs
 
 _SEARCH_RUNS = 6
-"""The baseline, two choices, a pair, and the choice that follows from it."""
+"""The baseline, three choices and a pair."""
 _CRITICAL = 3
 _PATIENCE = 2
 """Rounds without progress that end the search."""
 _PROGRESS = 0.015
+_CURIOSITY = -1.0
+"""With no simulator to lean on, doubt counts in favour of a setting, as only a run can dispel it."""
 _LEAST_GAIN = 0.02
 
 
@@ -30,7 +31,7 @@ _LEAST_GAIN = 0.02
 class Knowledge:
     """What the runs so far have taught."""
 
-    predictor: Predictor
+    predictor: Forecaster
     space: Space
     objective: Objective
 
@@ -38,14 +39,6 @@ class Knowledge:
 def search_runs(max_runs: int) -> int:
     """The rest is kept for confirming, with a spare pair where the budget has one."""
     return min(max_runs - confirm.CONFIRMING_RUNS, max(_SEARCH_RUNS, max_runs - confirm.CONFIRMING_RUNS - 2))
-
-
-def whole_pairs(trials: Sequence[Trial], kind: str) -> list[list[Trial]]:
-    pairs: dict[int | None, list[Trial]] = {}
-    for trial in trials:
-        if trial.role.startswith(kind):
-            pairs.setdefault(trial.pair, []).append(trial)
-    return [pair for pair in pairs.values() if not any(trial.outcome in BLAMELESS for trial in pair)]
 
 
 def usable(trials: Sequence[Trial]) -> list[Trial]:
@@ -63,6 +56,8 @@ class Strategy:
     learn: Callable[[], Knowledge]
     max_runs: int
     seed: int
+    sampled: bool = False
+    """Whether the search runs on a sample of the input. Confirmation never does."""
 
     def decide(self) -> list[Trial] | Verdict:
         judged = usable(self.trials)
@@ -77,7 +72,7 @@ class Strategy:
         if not judged:
             if self._left < LEAST_RUNS:
                 return Verdict(summary="Too many runs were disturbed to measure the baseline.", is_failure=True)
-            return [Trial(role="baseline", changes={})]
+            return [Trial(role="baseline", changes={}, on_sample=self.sampled)]
         if any(trial.role.startswith("confirm") for trial in self.trials):
             return self._conclude()
         if deaf := next((t for t in judged if len(t.ignored) > 1 and not t.effective), None):
@@ -86,10 +81,10 @@ class Strategy:
                 "The driver ignores -D or overrides it. Run it through ToolRunner, with {settings} before its "
                 "own arguments."
             )
-        return self._search() or self._confirm()
+        return self.search() or self._confirm()
 
     @cached_property
-    def _known(self) -> Knowledge:
+    def known(self) -> Knowledge:
         return self.learn()
 
     @property
@@ -101,7 +96,10 @@ class Strategy:
         return len({trial.tuning for trial in self.earlier if trial.role == "confirm winner" and trial.counts})
 
     def _score(self, changes: Settings) -> float:
-        return self._known.objective.score(self._known.predictor.predict(changes)) + WORTHWHILE * len(changes)
+        return self._scored(self.known.objective, changes)
+
+    def _scored(self, objective: Objective, changes: Settings) -> float:
+        return objective.evaluator(self.known.predictor)([changes])[0] + self.known.space.reluctance * len(changes)
 
     def _figure(self, trial: Trial) -> float:
         """A run that failed or timed out is as bad as the limit that it had."""
@@ -112,57 +110,80 @@ class Strategy:
     @property
     def _by_cost(self) -> bool:
         """A job that misses its deadline is judged on time."""
-        objective, baseline = self._known.objective, usable(self.trials)[0]
-        return objective.is_cost and (baseline.seconds or 0) <= (objective.deadline_seconds or math.inf)
+        objective, seconds = self.known.objective, usable(self.trials)[0].seconds or 0
+        if self.sampled:
+            seconds = self.known.predictor.predict({}, objective.scale).seconds
+        return objective.is_cost and seconds <= (objective.deadline_seconds or math.inf)
 
     @cached_property
     def _best(self) -> Settings:
         """Of the settings that have run soundly, the best by the belief, which is steadier than any one run."""
         judged = usable(self.trials)
         unsound = [trial.effective for trial in judged if trial.outcome != "succeeded"]
-        return min((t.effective for t in judged if not t.changes or t.effective not in unsound), key=self._score)
+        sound = [trial.effective for trial in judged if not trial.changes or trial.effective not in unsound]
+        scores = self.known.objective.evaluator(self.known.predictor)(sound)
+        return min(zip(scores, sound, strict=True), key=lambda own: own[0] + self.known.space.reluctance * len(own[1]))[
+            1
+        ]
 
     def _trial(self, role: Role, changes: Settings, pair: int | None = None) -> Trial:
-        predicted = self._known.predictor.predict(changes).seconds
-        return Trial(
-            role=role, changes=dict(changes), pair=pair, predicted_seconds=predicted if predicted < math.inf else None
-        )
+        on_sample = self.sampled and not role.startswith("confirm")
+        predicted = self.known.predictor.predict(changes, 1.0 if on_sample else self.known.objective.scale).seconds
+        seconds = predicted if predicted < math.inf else None
+        return Trial(role=role, changes=dict(changes), pair=pair, predicted_seconds=seconds, on_sample=on_sample)
 
-    def _search(self) -> list[Trial]:
-        """Rounds of the simulator's choice and an SPSA pair. The first round has two choices, as it learns the most."""
+    def search(self) -> list[Trial]:
+        """The belief's choice for as long as one promises a gain, and otherwise an SPSA pair.
+
+        The last two runs go to a pair if there has been none, since only a pair tries what the simulator cannot see.
+        """
         left = search_runs(self.max_runs) - (self.max_runs - self._left)
         roles = [trial.role for trial in usable(self.trials)]
-        choices = roles[::-1].index("spsa") if "spsa" in roles else roles.count("simulator")
-        may_choose = choices < 1 if "spsa" in roles else choices < (2 if left > 2 else 1)
-        if left >= 1 and may_choose and (chosen := self._choose()):
+        if left == 2 and len(roles) > 1 and "spsa" not in roles:
+            return self.perturb() or self.choose()
+        if left >= 1 and (chosen := self.choose()):
             return chosen
-        return self._perturb() if left >= 2 and not self._stalled() else []
+        return self.perturb() if left >= 2 and not self.stalled() else []
 
-    def _stalled(self) -> bool:
+    def stalled(self) -> bool:
         pairs = whole_pairs(self.trials, "spsa")
         if len(pairs) < _PATIENCE:
             return False
-        before = [trial for trial in usable(self.trials) if trial.id < pairs[-_PATIENCE][0].id]
-        return self._score(self._best) > min(self._score(trial.effective) for trial in before) - _PROGRESS
+        before = [trial.effective for trial in usable(self.trials) if trial.id < pairs[-_PATIENCE][0].id]
+        return self._best in before or self._score(self._best) > min(map(self._score, before)) - _PROGRESS
 
-    def _choose(self) -> list[Trial]:
-        known, starts, pairs = self._known, [self._best], whole_pairs(self.trials, "spsa")
+    @cached_property
+    def _untried(self) -> Space:
+        space, tried = self.known.space, {frozenset(trial.changes.items()) for trial in usable(self.trials)}
+        return changed(
+            space, permits=lambda changes: frozenset(changes.items()) not in tried and space.permits(changes)
+        )
+
+    def choose(self) -> list[Trial]:
+        predictor, space, objective = self.known.predictor, self._untried, self.known.objective
+        starts, pairs, trusting = [self._best], whole_pairs(self.trials, "spsa"), predictor.belief.trusts_simulator
         if pairs:
-            plus, minus = (known.space.locate(trial.changes) for trial in pairs[-1])
+            plus, minus = (space.locate(trial.changes) for trial in pairs[-1])
             difference = math.log(self._figure(pairs[-1][0]) / self._figure(pairs[-1][1]))
-            noise = known.predictor.belief.noise
-            starts.append(known.space.changes(spsa.step(known.space, plus, minus, difference, noise, len(pairs) - 1)))
-        changes = best_changes(known.predictor, known.space, known.objective, self.seed + len(self.trials), starts)
-        return [self._trial("simulator", changes)] if self._score(changes) < self._score(self._best) - _PROGRESS else []
+            step = spsa.step(space, plus, minus, difference, predictor.belief.noise, len(pairs) - 1)
+            starts.append(space.changes(step))
+        objective = objective if trusting else changed(objective, caution=_CURIOSITY)
+        # The surface starts from what has run. A list is ranked whole, so there only the rest take part.
+        changes = best_changes(predictor, space if space.listed else self.known.space, objective, self._draw, starts)
+        is_promising = space.permits(changes) and self._scored(objective, changes) < self._score(self._best) - _PROGRESS
+        return [self._trial("simulator" if trusting else "model", changes)] if is_promising else []
 
-    def _perturb(self) -> list[Trial]:
-        space, evaluate = self._known.space, self._known.objective.evaluator(self._known.predictor)
-        if not space.dimensions:
-            return []
+    @property
+    def _draw(self) -> int:
+        return self.seed + len(self.trials)
+
+    def perturb(self) -> list[Trial]:
+        known, space = self.known, self._untried if self.known.space.listed else self.known.space
         centre, done = space.locate(self._best), len({t.pair for t in self.trials if t.role == "spsa"})
-        critical = [index for index, _ in importance(space, evaluate, centre, self.seed)[:_CRITICAL]]
+        first = [index for index, _ in critical(known.predictor, known.space, known.objective, centre, self.seed)]
         unseen = [index for index, dimension in enumerate(space.dimensions) if not dimension.simulated]
-        sides = spsa.pair(space, evaluate, centre, [*critical[:1], *unseen, *critical[1:]], done, self.seed)
+        moving = [*first[:1], *unseen, *first[1:_CRITICAL]]
+        sides = spsa.pair(space, known.objective.evaluator(known.predictor), centre, moving, done, self.seed)
         return [self._trial("spsa", space.changes(point), len(self.trials)) for point in sides or ()]
 
     def _confirm(self) -> list[Trial] | Verdict:
@@ -171,7 +192,7 @@ class Strategy:
             return Verdict(summary="No proven gain: nothing that was tried beat the present settings.")
         if self._left < confirm.CONFIRMING_RUNS:
             return Verdict(summary="No proven gain: too few runs were left to confirm one.")
-        count = confirm.runs_needed(expected, self._known.predictor.belief.noise, self._left, self._attempts)
+        count = confirm.runs_needed(expected, self.known.predictor.belief.noise, self._left, self._attempts)
         return [replace(trial, frozen_runs=count) for trial in self._confirmations(self._best, range(count))]
 
     def _confirmations(self, winner: Settings, positions: range) -> list[Trial]:
@@ -201,15 +222,15 @@ class Strategy:
         repeats: dict[object, list[float]] = {}
         for trial in usable(self.earlier):
             if trial.outcome == "succeeded" and trial.role.startswith(("baseline", "confirm")):
-                repeats.setdefault((trial.tuning, bool(trial.changes)), []).append(self._figure(trial))
+                repeats.setdefault((trial.tuning, bool(trial.changes), trial.on_sample), []).append(self._figure(trial))
         gain = confirm.judge(
             [self._figure(trial) for trial in runs if not trial.changes],
             [self._figure(trial) for trial in runs if trial.changes],
-            [self._figure(usable(self.trials)[0])],
+            [self._figure(usable(self.trials)[0])] * (not self.sampled),
             list(repeats.values()),
             self._attempts,
         )
-        deadline = self._known.objective.deadline_seconds or math.inf
+        deadline = self.known.objective.deadline_seconds or math.inf
         if self._by_cost and any((trial.seconds or 0) > deadline for trial in runs if trial.changes):
             return Verdict(summary="No proven gain: the winner missed the deadline.", gain=gain, measure="cost")
         figures = f"{gain.ratio:.2f}x {'cheaper' if self._by_cost else 'faster'}"

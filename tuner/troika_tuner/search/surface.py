@@ -19,8 +19,8 @@ _SAMPLES_PER_TERM = 1.6
 _RANKED = 3000
 _ENVELOPE = 12
 _RIDGE = 0.05
-WORTHWHILE = 0.004
-"""A change that gains less than this is not worth an operator's attention."""
+_MOST_CURVED = 24
+"""With more columns, a second-order surface needs more samples than it saves."""
 
 
 class Scores:
@@ -45,36 +45,46 @@ class Scores:
         scores = self._evaluate([self.space.changes(point) for point in new])
         present = self.space.present
         for point, score in zip(new, scores, strict=True):
-            self.known[point] = score + WORTHWHILE * sum(map(int.__ne__, point, present))
+            self.known[point] = score + self.space.reluctance * sum(map(int.__ne__, point, present))
         return min(points, key=lambda point: self.known.get(point, math.inf))
 
 
 def _terms(space: Space, points: NDArray[np.int64], second_order: bool) -> Floats:
-    x = 2 * points / np.array([len(dimension.levels) - 1 for dimension in space.dimensions]) - 1
+    """For the dimensions that vary among these points."""
+    x = 2 * space.coordinates(points) - 1
+    x = x[:, np.ptp(x, axis=0) > 0]
     one, other = np.triu_indices(x.shape[1])
-    return np.column_stack([np.ones(len(x)), x, *([x[:, one] * x[:, other]] if second_order else [])])
+    is_curved = second_order and x.shape[1] <= _MOST_CURVED
+    return np.column_stack([np.ones(len(x)), x, *([x[:, one] * x[:, other]] if is_curved else [])])
 
 
-def region(space: Space, centre: Point, reach: float, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Random points around a centre. Dimensions that the simulator cannot see stay where they are."""
-    tops = np.array([len(dimension.levels) - 1 for dimension in space.dimensions])
-    radius = np.ceil(reach * tops).astype(int) * [dimension.simulated for dimension in space.dimensions]
-    low, high = np.maximum(0, centre - radius), np.minimum(tops, centre + radius)
-    return rng.integers(low, high + 1, (count, len(tops)))
+def region(
+    space: Space, centre: Point, reach: float, count: int, rng: np.random.Generator, step: str | None = None
+) -> NDArray[np.int64]:
+    """Random points around a centre. Dimensions that the simulator cannot see, and other steps', stay as they are."""
+    free = np.array([own.simulated and step in (None, own.step) for own in space.dimensions])
+    radius = np.ceil(reach * space.tops).astype(int) * free
+    points = rng.integers(
+        np.maximum(0, centre - radius), np.minimum(space.tops, centre + radius) + 1, (count, len(free))
+    )
+    # No category is nearer than another, so the reach is the chance of leaving the centre's.
+    for index in np.flatnonzero(free & [not own.ordered for own in space.dimensions]):
+        others = rng.integers(0, space.tops[index] + 1, count)
+        points[:, index] = np.where(rng.random(count) < reach, others, centre[index])
+    return points
 
 
 def as_points(rows: NDArray[np.int64]) -> Iterable[Point]:
     return map(tuple, rows.tolist())
 
 
-def _round(scores: Scores, centre: Point, reach: float, second_order: bool, rng: np.random.Generator) -> Point:
-    space = scores.space
-    candidates = region(space, centre, reach, _RANKED, rng)
-    terms = _terms(space, candidates, second_order)
+def _round(scores: Scores, centre: Point, candidates: NDArray[np.int64], second_order: bool) -> Point:
+    terms = _terms(scores.space, candidates, second_order)
     sample = scores.permitted(as_points(candidates), round(_SAMPLES_PER_TERM * terms.shape[1]) + 4)
     centre = scores.best([centre, *sample])
+    rows = {point: row for row, point in enumerate(as_points(candidates))}
     if sample := [point for point in sample if math.isfinite(scores.known[point])]:
-        x, y = _terms(space, np.array(sample), second_order), np.array([scores.known[point] for point in sample])
+        x, y = terms[[rows[point] for point in sample]], np.array([scores.known[point] for point in sample])
         # The surface should follow the good points, not the depth of the bad ones.
         y = np.minimum(y, np.quantile(y, 0.85))
         coefficients = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ (y - y.mean()))
@@ -101,7 +111,11 @@ def minimise(
     scores, rng = Scores(space, evaluate), np.random.default_rng(seed)
     if not space.dimensions:
         return space.present
+    if space.listed:
+        return scores.best([space.present, *space.listed])
     start = point = scores.best([space.present, *starts])
+    # A workflow's steps take turns, each judged by the whole, so that the cost grows only with their number.
     for reach in _REACHES:
-        point = _round(scores, point, reach, second_order, rng)
+        for step in dict.fromkeys(dimension.step for dimension in space.dimensions):
+            point = _round(scores, point, region(space, point, reach, _RANKED, rng, step), second_order)
     return scores.best([polish(scores, point), polish(scores, start)])

@@ -1,0 +1,1 @@
+"""Tunes jobs by night, and watches their own runs by day."""

@@ -1,0 +1,43 @@
+"""Prometheus metrics, read from the store whenever they are asked for."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from troika_tuner import standing, store
+from troika_tuner.daemon.cycle import Daemon
+
+
+class Metrics(Collector):
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self.last_cycle = 0.0
+
+    def collect(self) -> Iterator[Metric]:
+        setup = self._daemon.setup
+        night = setup.window.night(time.time())
+        # Prometheus keeps the label `job` for the scraper's own use.
+        states = GaugeMetricFamily("troika_job_state", "One, under the job's state.", labels=["name", "state"])
+        trials = CounterMetricFamily("troika_trials", "Real runs spent on the job.", labels=["name"])
+        spent = CounterMetricFamily("troika_trial_gb_hours", "Memory that its trials held.", labels=["name"])
+        saved = GaugeMetricFamily("troika_saved_gb_hours", "An estimate, before the trials' cost.", labels=["name"])
+        undone = CounterMetricFamily("troika_rollbacks", "Approved settings that were rolled back.", labels=["name"])
+        with store.opened(setup.config.state, creating=False) as opened:
+            for name, job in setup.config.jobs.items():
+                savings = standing.savings(opened, name)
+                states.add_metric([name, standing.standing(opened, job).state], 1)
+                trials.add_metric([name], savings.trials)
+                spent.add_metric([name], savings.trial_gb_hours)
+                saved.add_metric([name], savings.gb_hours)
+                undone.add_metric([name], sum(own.state == "rolled back" for own in opened.releases(name)))
+            gauges = {
+                "last_cycle_timestamp_seconds": ("When the daemon last finished a cycle.", self.last_cycle),
+                "paused": ("One while tuning is paused.", bool(opened.note("paused"))),
+                "window_open": ("One inside the nightly window.", bool(night)),
+                "trials_running": ("Trials that may be on the cluster.", len(opened.in_flight())),
+                "runs_tonight": ("Of the night's budget.", len(opened.spent_in(night.name)) if night else 0),
+            }
+        yield from (GaugeMetricFamily(f"troika_{name}", text, value) for name, (text, value) in gauges.items())
+        yield from (states, trials, spent, saved, undone)
