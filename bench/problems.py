@@ -78,7 +78,8 @@ def recorded(all_runs):
             groups.setdefault(tuple(_features(present, run.changes, keys).items()), []).append(run)
         for goal, measure in (("time", "seconds"), ("cost", "memory_gb_seconds")) if len(groups) > 2 else ():
             repeats = [
-                [r.line[measure] if r.status == "succeeded" else math.inf for r in own] for own in groups.values()
+                [r.line.get(measure, r.measured.seconds) if r.status == "succeeded" else math.inf for r in own]
+                for own in groups.values()
             ]
             yield Problem(f"{job} {goal}", list(map(dict, groups)), repeats, 0, list(groups.values()))
 

@@ -6,13 +6,15 @@ import shutil
 import subprocess
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 import docker
 
 from deploy import prepare
 
-BASE = "troika-mini-hadoop-base"
+PACKAGES = (prepare.FOLDER / "packages.txt").read_text().split()
+BASE = f"troika-mini-hadoop-base:{zlib.crc32(repr(PACKAGES).encode()):x}"
 _HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "troika/docker"
 _TOOLS = ("dockerd", "debootstrap", "ip", "nsenter")
 
@@ -74,11 +76,10 @@ def _bootstrap(client, work):
     """A private engine can pull nothing, so the base image is made from the mirror that apt uses."""
     targets = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Codename: bookworm"]
     mirrors = subprocess.run(targets, capture_output=True, text=True).stdout.split()
-    packages = ",".join((prepare.FOLDER / "packages.txt").read_text().split())
-    options = ["--variant=minbase", "--components=main,non-free", f"--include={packages}"]
+    options = ["--variant=minbase", "--components=main,non-free", f"--include={','.join(PACKAGES)}"]
     done = subprocess.run(
         ["debootstrap", *options, "bookworm", work / "root", *mirrors[:1]], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-1000:]
     subprocess.run(["tar", "-cf", work / "root.tar", "--exclude=*.deb", "-C", work / "root", "."], check=True)
-    client.api.import_image_from_file(str(work / "root.tar"), repository=BASE)
+    client.api.import_image_from_file(str(work / "root.tar"), *BASE.split(":"))

@@ -36,7 +36,9 @@ class Engine:
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
     @contextlib.contextmanager
-    def cluster(self, flavour="plain", **env):
+    def cluster(self, flavour="plain", overlay=None, **env):
+        if overlay:
+            env["COMPOSE_FILE"] = f"compose.yaml:compose.{overlay}.yaml"
         self.compose("down", "--volumes")
         try:
             self.compose("up", "--detach", FLAVOUR=flavour, **env)

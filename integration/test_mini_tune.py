@@ -79,6 +79,8 @@ def test_streaming_with_a_file_and_a_variable_that_only_the_edge_node_has(mini, 
     trial = mini.first_trial(f"ONLY_HERE={shlex.quote(awkward.replace(' ', '_'))}")
     assert trial["outcome"] == "succeeded", trial["detail"]
     assert mini.root("find /home /data -name injected", "edge") == ""
+    # An unfinished tuning keeps its variables, to resume with.
+    mini.shell("hdfs dfs -rm -f 'troika-scratch/*/variables.json'; hdfs dfs -rmdir 'troika-scratch/*'; true")
     assert_clean(mini)
 
 

@@ -176,3 +176,63 @@ def test_an_ordinary_user_tunes_and_a_failing_validation_disqualifies(sandbox, u
     assert (result["confirmed"], result["settings"]) == (False, {})
     assert sandbox.cluster.hdfs.entries("/user/ada/troika-scratch") == []
     assert job_conf(sandbox, result["trials"][0]["job_ids"][0])["mapreduce.job.user.name"] == "ada"
+
+
+@pytest.mark.slow
+def test_a_workflow_gets_settings_for_each_step(sandbox, user):
+    user.write_job(
+        "hadoop jar examples.jar terasort {settings:sort} /data/rows {output}/rows &&"
+        " hadoop jar examples.jar wordcount {settings:count} /data/lines {output}/words",
+        files=["examples.jar"],
+        objective="cost",
+        submit="edge",
+        max_runs=6,
+    )
+    result = user.json("tune", "job")
+    assert [(trial["outcome"], trial["ignored"]) for trial in result["trials"]] == [("succeeded", [])] * 6
+    winner = result["trials"][3]
+    for step, application in zip(("sort", "count"), winner["job_ids"], strict=True):
+        own = {key.split(":")[1]: str(value) for key, value in winner["settings"].items() if key.startswith(step)}
+        assert job_conf(sandbox, application).items() >= own.items() != set()
+    assert sandbox.scratch() == []
+
+
+@pytest.mark.slow
+def test_a_sample_is_searched_with_the_jobs_history_and_the_whole_confirms(sandbox, user):
+    sandbox.shell("hadoop jar examples.jar terasort /data/rows /data/sorted-before")
+    sample = {"inputs": ["/data/rows"], "sample_inputs": ["/data/rows/part-m-00000"]}
+    user.write_job(
+        TERASORT, files=["examples.jar"], objective="cost", max_runs=6, match="TeraSort", submit="edge", **sample
+    )
+    out, err = user.run("tune", "job", "--json")
+    trials = json.loads(out)["trials"]
+    read = [job_conf(sandbox, trial["job_ids"][0])["mapreduce.input.fileinputformat.inputdir"] for trial in trials]
+    assert (
+        [path.endswith("00000") for path in read]
+        == [trial["on_sample"] for trial in trials]
+        == [True] * 2 + [False] * 4
+    )
+    assert {trial["outcome"] for trial in trials} == {"succeeded"}
+    assert "of the job's own runs too" in err
+
+
+def test_a_script_is_timed_as_a_black_box_and_a_session_that_it_shares_outlives_it(sandbox, user, deaf_jar):
+    import subprocess
+
+    script = f". {sandbox.home}/env.sh; hadoop jar {deaf_jar} Deaf 500 /data/lines /data/session"
+    with subprocess.Popen(["bash", "-c", script], stderr=subprocess.DEVNULL):
+        session = sandbox.wait_for(sandbox.running_job)
+        (user.folder / "beeline").write_text(
+            'case "$*" in *engine=stuck*) sleep 99;; *engine=tez*) sleep 0.4;; *) sleep 2;; esac\n'
+        )
+        declare = {"engine": {"present": "mr", "choices": ["stuck", "tez"]}}
+        user.write_job(
+            "bash ./beeline {settings} {output}", declare=declare, style="hive", submit="edge", queue="tuning"
+        )
+        try:
+            result = user.json("tune", "job")
+            assert sandbox.cluster.yarn.application(session["id"]).state == "RUNNING"
+        finally:
+            sandbox.cluster.yarn.kill(session["id"])
+    assert (result["confirmed"], result["flags"]) == (True, "--hiveconf engine=tez")
+    assert "timed out" in [trial["outcome"] for trial in result["trials"]]

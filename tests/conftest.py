@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from bench import recordings
+from tests import standin
 from troika_agent import cli as agent_cli
 from troika_tuner import cli
 
@@ -71,3 +72,11 @@ def troika(monkeypatch, capsys, tmp_path):
 @pytest.fixture
 def agent(monkeypatch, capsys, tmp_path):
     return _command(agent_cli.main, monkeypatch, capsys, tmp_path)
+
+
+@pytest.fixture
+def site(tmp_path):
+    """In the folder that `troika` runs in, with one black-box job and the window open."""
+    cluster = standin.Cluster()
+    with standin.serving(cluster) as address:
+        yield standin.Site(tmp_path, address, cluster)

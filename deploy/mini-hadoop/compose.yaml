@@ -68,11 +68,11 @@ services:
     volumes:
       - shared:/shared
       - ./build/extras:/opt/extras:ro
-      - ./build/edge:/opt/troika/lib:ro
-      - ../../sim:/opt/troika/sim:ro
-      - ../../agent:/opt/troika/agent:ro
-      - ../../tuner:/opt/troika/tuner:ro
-      - ../../examples:/opt/troika/examples:ro
+      - ./build/edge:/opt/checkout/lib:ro
+      - ../../sim:/opt/checkout/sim:ro
+      - ../../agent:/opt/checkout/agent:ro
+      - ../../tuner:/opt/checkout/tuner:ro
+      - ../../examples:/opt/checkout/examples:ro
     networks: {mini: {ipv4_address: 172.29.83.30}}
 
 networks:

@@ -70,14 +70,21 @@ edge)
         printf '#!/usr/bin/python3\nfrom %s.cli import main\nmain()\n' "${command#*:}" >"/usr/local/bin/${command%:*}"
         chmod +x "/usr/local/bin/${command%:*}"
     done
-    printf '/opt/troika/%s\n' lib sim agent tuner >/usr/lib/python3/dist-packages/troika.pth
+    printf '/opt/checkout/%s\n' lib sim agent tuner >/usr/lib/python3/dist-packages/troika.pth
     mkdir -p /opt/jobs /etc/spark
     ln -sfn /opt/conf/spark /etc/spark/conf
     cp /opt/hadoop/lib/hadoop-mapreduce-examples-*.jar /opt/jobs/examples.jar
-    cp /opt/troika/examples/*.py /opt/jobs/
+    cp /opt/checkout/examples/*.py /opt/jobs/
     wait_for test -e /shared/keys-made
     install -d -o etl -m 700 /home/etl/.ssh
     install -o etl -m 600 /shared/id_ed25519 /shared/known_hosts /home/etl/.ssh/
     ;;
 esac
+if [[ $role == edge && ${SYSTEMD:-} ]]; then
+    # systemd keeps its services in control groups below the container's own, which Docker mounts read-only.
+    for groups in /sys/fs/cgroup /sys/fs/cgroup/systemd; do
+        ! mountpoint -q "$groups" || mount -o remount,bind,rw "$groups"
+    done
+    container=docker exec /lib/systemd/systemd --unit=basic.target
+fi
 exec sleep infinity

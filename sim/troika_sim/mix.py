@@ -62,6 +62,8 @@ def bursts(predictors: dict[str, Predictor], at_once: bool) -> list[list[Member]
 class Mix:
     bursts: Sequence[Sequence[Member]]
     scale: float = 1.0
+    adds_reducers: bool = False
+    """Whether a job may have a reducer for each core."""
     _stored: dict[object, Job] = field(default_factory=dict)
 
     @property
@@ -72,7 +74,7 @@ class Mix:
         """`changes` are those of HDFS. Spark jobs ask for `growth` times their executors."""
         seconds, each = 0.0, {}
         for burst in self.bursts:
-            entries = [self._entry(member, changes, growth) for member in burst]
+            entries = [self._entry(member, cluster, changes, growth) for member in burst]
             for member, entry in zip(burst, entries, strict=True):
                 for step, settings in zip(entry.job.steps, entry.settings, strict=True):
                     if reason := step.model.failure(settings, cluster, self.scale):
@@ -87,12 +89,19 @@ class Mix:
             seconds += max(member.submitted + each[member.name] for member in burst)
         return Timing(seconds, each)
 
-    def _entry(self, member: Member, changes: Settings, growth: float) -> Entry:
+    def _entry(self, member: Member, cluster: Cluster, changes: Settings, growth: float) -> Entry:
         key = (member.name, changes.get(s.BLOCK_BYTES), changes.get(s.REPLICATION))
         if key not in self._stored:
             self._stored[key] = _rewritten(member.job, *key[1:]) if any(key[1:]) else member.job
         own = member.job.settings({key: changes[key] for key in changes.keys() & {s.REPLICATION}})
         own = [{**settings, s.EXECUTORS: round(settings[s.EXECUTORS] * growth)} for settings in own]
+        if self.adds_reducers:
+            own = [
+                {**settings, s.REDUCES: max(settings[s.REDUCES], round(cluster.cores))}
+                if settings[s.REDUCES] and s.REDUCES not in step.application.fixed
+                else settings
+                for step, settings in zip(member.job.steps, own, strict=True)
+            ]
         return Entry(self._stored[key], own, self.scale, member.submitted)
 
 

@@ -37,3 +37,11 @@ def test_repeats_teach_the_noise():
 def test_a_fit_follows_the_data_and_keeps_the_prior_where_they_are_silent():
     found = fit(lambda values: np.full(20, np.log(values[0] / 50) / 0.05), [Prior(1, 2), Prior(7, 1)])
     assert found == pytest.approx([50, 7], rel=0.01)
+
+
+def test_a_simulator_that_is_backwards_is_dropped_and_a_sound_one_never_is():
+    xs = np.random.default_rng(0).uniform(-1, 1, 8)
+    backwards = Belief([Observation([x], 100 * 2**x, 100 * 2 ** (-x + np.sin(3 * x))) for x in xs])
+    sound = [Observation([x], 100 * 2**x, 103 * 2**x) for x in xs]
+    assert not backwards.trusts_simulator
+    assert Belief([*sound, Observation([0.1], 100, 300, is_lower_bound=True)]).trusts_simulator

@@ -31,6 +31,13 @@ GOOD = COMMAND + "repeatable = true\n"
         (GOOD + 'time_limit = "0s"', ["time_limit", "above zero"]),
         (GOOD + 'files = ["gone.jar"]', ["gone.jar", "No such file"]),
         (GOOD + 'files = ["ada.keytab"]', ["never stages"]),
+        (GOOD.replace("hadoop jar", "beeline -f"), ["Hive", "declare"]),
+        (GOOD.replace("hadoop jar", "spark-submit --master local"), ["outside YARN"]),
+        (GOOD.replace("/in", "{settings:a}"), ["every step a name"]),
+        (GOOD + 'pin = ["load:io.sort.mb"]', ["no {settings:load}"]),
+        (GOOD + 'bounds = { "io.sort.mb" = [200, 100] }', ["bounds", "low number"]),
+        (GOOD + 'inputs = ["/other"]\nsample_inputs = ["/few"]', ["spell each of inputs"]),
+        (GOOD + "declare.size = { present = 1, hihg = 2 }", ["declare.size.hihg", "Did you mean high?"]),
     ],
 )
 def test_a_bad_job_is_named(troika, tmp_path, rules, words):

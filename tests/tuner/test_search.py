@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from troika_tuner.rules import Declared
 from troika_tuner.search import confirm, spsa
+from troika_tuner.search.blackbox import BlackBox, declared_dimension
 from troika_tuner.search.importance import importance
-from troika_tuner.search.space import Space, ladder
+from troika_tuner.search.space import Space, choice, ladder
 from troika_tuner.search.surface import minimise
 
 KEYS = "abcde"
@@ -93,3 +95,37 @@ def test_a_true_gain_of_30_percent_is_confirmed_in_four_runs():
 def test_a_smaller_gain_gets_more_runs_in_abba_order():
     assert [confirm.runs_needed(gain, 0.03, 8, 0) for gain in (0.3, 0.13, 0.01)] == [4, 6, 8]
     assert "".join("AB"[confirm.is_winners_turn(at)] for at in range(8)) == "ABBAABBA"
+
+
+@given(st.integers(0, 99), st.integers(0, 3))
+def test_a_category_is_tried_against_the_centres_and_the_step_takes_the_better(seed, centre):
+    kinds = Space((choice("kind", {"kind": "a"}, "abcd"),))
+    sides = spsa.pair(kinds, lambda candidates: [0.0] * len(candidates), (centre,), [0], 0, seed)
+    assert (centre,) in sides
+    assert sides[0] != sides[1]
+    assert spsa.step(kinds, *sides, 0.01, 0.03, 0) == sides[1]
+
+
+@given(st.sets(points, min_size=3, max_size=30), points, st.integers(0, 99))
+def test_on_a_list_only_its_points_are_chosen_and_the_best_is_found(listed, centre, seed):
+    grid = space()
+    own = Space(grid.dimensions, listed={at: grid.changes(at) for at in {grid.present, *listed}}, reluctance=0)
+    scores = dict(zip(own.listed, bowl(centre)(list(own.listed.values())), strict=True))
+    assert scores[minimise(own, bowl(centre), seed)] == pytest.approx(min(scores.values()))
+    assert set(spsa.pair(own, bowl(centre), grid.present, [0, 1], 0, seed)) <= set(own.listed)
+
+
+@given(st.integers(1, 1000), st.integers(1, 10**6), st.floats(0, 1), st.sampled_from(["linear", "exponential"]))
+def test_a_declared_range_holds_its_levels_in_order(low, width, where, scale):
+    present = low + round(where * width)
+    found = declared_dimension("k", Declared(low=low, high=low + width, present=present, scale=scale, unit="m"))
+    values = [int(level.get("k", f"{present}m")[:-1]) for level in found.levels]
+    assert (values, values[0], values[-1]) == (sorted(set(values)), low, low + width)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_black_box_learns_which_setting_matters(seed):
+    rng, grid = np.random.default_rng(seed), space()
+    tried = [{}, *(grid.changes(tuple(rng.integers(0, 9, 5))) for _ in range(24))]
+    box = BlackBox(grid, [(own, 100 * math.exp(0.02 * (own.get("c", 0) - 6) ** 2), 0) for own in tried])
+    assert box.predict({"c": 6, "a": 3}).seconds < 115 < 170 < box.predict({"c": 0, "a": 3}).seconds

@@ -21,10 +21,10 @@ def known(own):
     return Knowledge(predictor, allowed_space(predictor, [s.REDUCES], []), Objective())
 
 
-def tuned(known, max_runs=12, fate=lambda trial: {}):
+def tuned(known, max_runs=12, fate=lambda trial: {}, sampled=False):
     """The present settings take 100 s and any others 70, unless `fate` says otherwise."""
     trials, rng = [], np.random.default_rng(0)
-    while not isinstance(decision := Strategy(trials, [], lambda: known, max_runs, 0).decide(), Verdict):
+    while not isinstance(decision := Strategy(trials, [], lambda: known, max_runs, 0, sampled).decide(), Verdict):
         for trial in decision:
             seconds = (70 if trial.changes else 100) * rng.normal(1, 0.02)
             trial = replace(trial, id=len(trials) + 1, state="closed", outcome="succeeded", seconds=seconds)
@@ -76,3 +76,11 @@ def test_a_cluster_that_disturbs_every_run_cannot_spend_past_the_budget(known):
     trials, verdict = tuned(known, fate=lambda trial: {"outcome": "disturbed"} if trial.id > 1 else {})
     assert len(trials) <= 12
     assert verdict.changes == {}
+
+
+def test_the_search_runs_on_the_sample_and_only_the_confirmation_does_not(known):
+    known = Knowledge(known.predictor, known.space, Objective(scale=4))
+    trials, verdict = tuned(known, fate=lambda own: {} if own.on_sample else {"seconds": 4 * own.seconds}, sampled=True)
+    assert all(trial.on_sample != trial.role.startswith("confirm") for trial in trials)
+    assert trials[-1].predicted_seconds > 2 * trials[1].predicted_seconds
+    assert verdict.gain.low > 1.2

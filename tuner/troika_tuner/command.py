@@ -34,7 +34,7 @@ def steps(command: str) -> dict[str, str]:
     parts = [""]
     for token, quote in _tokens(command):
         parts[-1:] = [parts[-1], ""] if token in ";&|\n()" and not quote else [parts[-1] + token]
-    found = {name: part for part in parts for name in re.findall(r"\{settings:([\w-]+)\}", part)}
+    found = {name: part for part in parts for name in re.findall(r"(?<!\$)\{settings:([\w-]+)\}", part)}
     return found | ({"": command} if not found or any(token == "{settings}" for token, _ in _tokens(command)) else {})
 
 

@@ -21,6 +21,7 @@ from troika_tuner.store import Store
 FIRST_RUNS = 10
 """How many runs are read at most in one look, which matters at the first."""
 _HISTORY_SECONDS = 120
+_CLOCK_SLACK_SECONDS = 60
 _STEP_SECONDS = 3600
 """The longest pause between two steps of a run that lacks some."""
 
@@ -90,7 +91,7 @@ def _applications_in_a_run(store: Store, job: Job) -> int:
 
 def _release_shown(releases: Sequence[Release], run: Sequence[Known], histories: list[Application], job: Job) -> int:
     """By its settings. A black box's history has none, so there the tag has to do."""
-    earlier = [own for own in reversed(releases) if own.approved <= run[0].submitted_ms / 1000]
+    earlier = [own for own in reversed(releases) if own.approved <= run[0].submitted_ms / 1000 + _CLOCK_SLACK_SECONDS]
     if job.is_black_box or not histories:
         return next((tags.release_of(tag) for tag in run[0].tags if tag.startswith(tags.of_job(job.name))), 0)
     shares = {own.id: 1 - len(missing(own.changes, histories)) / len(own.changes) for own in earlier}

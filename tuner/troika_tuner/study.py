@@ -118,7 +118,6 @@ def mixed(
     cluster: Path | None,
     ran_on: Path | None,
     at_once: bool,
-    scale: float,
     say: Callable[[str], None],
 ) -> tuple[Mix, Cluster]:
     """Every job, as in its latest run, and the cluster that they share."""
@@ -131,7 +130,7 @@ def mixed(
     largest = max(found.values(), key=lambda own: (len(own.cluster.nodes), own.cluster.cores))
     for note in largest.notes:
         say(note)
-    return Mix(bursts(predictors, at_once), scale), largest.cluster
+    return Mix(bursts(predictors, at_once)), largest.cluster
 
 
 def check_steps(predictor: Predictor, keys: Iterable[str]) -> None:

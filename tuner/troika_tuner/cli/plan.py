@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,19 +15,19 @@ from troika_sim.values import duration_seconds
 from troika_tuner.cli.options import RUNS, AtOnce, ClusterFile, InputScale, RanOn, checked_scale
 
 if TYPE_CHECKING:
+    from troika_sim.cluster import Cluster
+    from troika_sim.mix import Mix
     from troika_tuner.search.designs import Catalogue, Design, Planner
 
-_ROWS, _BAR = 20, 24
+_ROWS, _BAR = 16, 24
+_NOTICEABLE = 1.02
+"""A design is listed if it is this much faster than the one before it. The JSON has all."""
 
 
-def _from_runs(
-    runs: list[str], machines: "Catalogue", cluster: Path | None, ran_on: Path | None, scale: float, at_once: bool
-) -> "Planner":
+def _from_runs(mix: "Mix", like: "Cluster", machines: "Catalogue") -> "Planner":
     from troika_tuner.search import clusterwide
     from troika_tuner.search.designs import Planner
-    from troika_tuner.study import mixed
 
-    mix, like = mixed(runs, cluster, ran_on, at_once, scale, say)
     split = clusterwide.queue_split(like, clusterwide.used_queues(mix, like))
     return Planner(machines, like, split, lambda own: mix.timing(own, {}, max(1.0, own.cores / like.cores)))
 
@@ -51,6 +52,9 @@ def plan(
     deadline: Annotated[str | None, typer.Option(metavar="30m", help="Find the cheapest within this time.")] = None,
     input_scale: InputScale = 1.0,
     at_once: AtOnce = False,
+    add_reducers: Annotated[
+        bool, typer.Option("--add-reducers", help="Give jobs a reducer for each core, which can change their output.")
+    ] = False,
     timings: Annotated[
         Path | None, typer.Option(metavar="FILE", help="In place of RUNs: CSV of nodes,seconds.")
     ] = None,
@@ -71,13 +75,14 @@ def plan(
 
     from troika_tuner.hardware import read_catalogue
     from troika_tuner.search.designs import chosen
+    from troika_tuner.study import mixed
 
     machines = read_catalogue(catalogue)
-    planner = (
-        _from_timings(timings, machines)
-        if timings
-        else _from_runs(runs or [], machines, cluster, ran_on, scale, at_once)
-    )
+    if timings:
+        planner = _from_timings(timings, machines)
+    else:
+        mix, like = mixed(runs or [], cluster, ran_on, at_once, say)
+        planner = _from_runs(replace(mix, scale=scale, adds_reducers=add_reducers), like, machines)
     planner.search(most_cost, most_seconds)
     if not (frontier := planner.frontier()):
         cause = next(
@@ -114,8 +119,9 @@ def _money(amount: float) -> str:
 
 
 def _show(frontier: list["Design"], best: "Design | None") -> None:
-    stride = -(-len(frontier) // _ROWS)
-    listed = [own for at, own in enumerate(frontier) if at % stride == 0 or own in (best, frontier[-1])]
+    listed, step = frontier[:1], max(_NOTICEABLE, (frontier[0].seconds / frontier[-1].seconds) ** (1 / _ROWS))
+    for design in frontier[1:]:
+        listed += [design] * (design is best or design.seconds * step <= listed[-1].seconds)
     rows = (
         ("*" * (own is best), _money(own.cost), f"{own.seconds:,.0f}", bar, _described(own))
         for own in listed

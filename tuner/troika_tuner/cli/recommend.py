@@ -63,7 +63,7 @@ def recommend(
 
     leave = Leave(allowed, pinned, bounds)
     if cluster_wide:
-        _for_cluster(*study.mixed(runs, cluster, ran_on, at_once, 1.0, say), leave, json)
+        _for_cluster(*study.mixed(runs, cluster, ran_on, at_once, say), leave, json)
         return
     found = study.study(runs, cluster, ran_on, workflow, beside or [])
     for note in found.notes:
@@ -132,7 +132,12 @@ def _for_cluster(mix: "Mix", cluster: "Cluster", leave: "Leave", json: bool) -> 
     changes = space.changes(minimise(space, clusterwide.evaluator(mix, cluster), second_order=False))
     after, present = mix.timing(layers.applied(cluster, changes), changes), clusterwide.present(mix, cluster)
     listed = [
-        explain.Change(key, str(present[key]), str(value), f"Applying it takes {layers.takes(key)}.")
+        explain.Change(
+            key,
+            "unset" if present[key] == 2**31 else str(present[key]),
+            str(value),
+            f"Applying it takes {layers.takes(key)}.",
+        )
         for key, value in changes.items()
     ]
     jobs = [{"name": own, "baseline_seconds": before.each[own], "seconds": after.each[own]} for own in before.each]

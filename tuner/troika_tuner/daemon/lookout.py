@@ -64,7 +64,7 @@ def _judge(store: Store, job: Job, now: float) -> str | None:
             raise_alert(store, job.name, f"Its settings were rolled back: {fault}", now)
             return f"rolled back the settings of {job.name}, as {fault.rstrip('.')}"
         for run in store.scheduled(job.name, 1):
-            if run.overridden and run.started > release.approved:
+            if run.overridden:
                 keys = ", ".join(run.overridden)
                 raise_alert(store, job.name, f"A later flag, its code or a final property overrides {keys}.", now)
         if release.state == "watched" and len(watch.sound_runs(store, release)) >= watch.WATCHED_RUNS:

@@ -57,7 +57,12 @@ def fault(store: Store, job: Job, release: Release) -> str | None:
     if release.state != "watched" or not (own := sound_runs(store, release)):
         return None
     earlier = [
-        run for run in runs if run.started < release.approved and run.status == "succeeded" and not run.disturbed
+        run
+        for run in runs
+        if run.started < own[0].started
+        and run.release != release.id
+        and run.status == "succeeded"
+        and not run.disturbed
     ]
     usual = _usual(store, release, [run for run in earlier if run.release == earlier[-1].release][-_EARLIER_RUNS:])
     before = 0.0
@@ -70,5 +75,5 @@ def fault(store: Store, job: Job, release: Release) -> str | None:
 
 
 def sound_runs(store: Store, release: Release) -> list[Scheduled]:
-    runs = store.scheduled(release.job, since=release.approved)
+    runs = store.scheduled(release.job, 10 * _EARLIER_RUNS)
     return [run for run in runs if run.release == release.id and run.status == "succeeded" and not run.disturbed]

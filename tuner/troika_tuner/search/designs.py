@@ -180,7 +180,7 @@ class Planner:
 
 
 def built(like: Cluster, parts: Sequence[Part], nodes: int, racks: int, uplink_mbit_s: float | None) -> Cluster:
-    """Its first nodes have the names of those in `like`, and so the data that those hold."""
+    """With as many nodes as `like` it has their names, and so their data. Any other has its data spread evenly."""
     figures: dict[str, Any] = {}
     for part in parts:
         figures |= {"yarn_memory_mb": yarn_memory_mb(part.memory_mb)} if part.memory_mb else {}
@@ -188,7 +188,7 @@ def built(like: Cluster, parts: Sequence[Part], nodes: int, racks: int, uplink_m
     usual = like.nodes[0]
     node = replace(usual, **figures)
     vcores = max(like.scheduler.max_vcores, round(node.cores * usual.yarn_vcores / usual.cores))
-    names = [own.name for own in like.nodes[:nodes]] + [f"new-{index}" for index in range(len(like.nodes), nodes)]
+    names = [own.name for own in like.nodes] if nodes == len(like.nodes) else [f"new-{at}" for at in range(nodes)]
     made = tuple(replace(node, name=name, rack=f"/{at % racks}", yarn_vcores=vcores) for at, name in enumerate(names))
     uplinks = {f"/{rack}": uplink_mbit_s for rack in range(racks)} if uplink_mbit_s else {}
     return Cluster(made, like.scheduler, uplinks, like.law)

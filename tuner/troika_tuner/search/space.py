@@ -14,7 +14,7 @@ from troika_sim.settings import Settings, bare
 Point = tuple[int, ...]
 """A level of each dimension."""
 Bounds = Mapping[str, tuple[float, float]]
-WORTHWHILE = 0.004
+WORTHWHILE = 0.007
 """A change that gains less than this is not worth an operator's attention."""
 
 

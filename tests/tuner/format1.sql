@@ -1,0 +1,11 @@
+BEGIN TRANSACTION;
+CREATE TABLE installation (id TEXT NOT NULL);
+INSERT INTO "installation" VALUES('0123abcd');
+CREATE TABLE trials (id INTEGER PRIMARY KEY, tuning INTEGER NOT NULL REFERENCES tunings, state TEXT NOT NULL, record TEXT NOT NULL, run BLOB);
+INSERT INTO "trials" VALUES(1,1,'closed','{"role":"baseline","changes":{},"pair":null,"frozen_runs":0,"predicted_seconds":null,"id":1,"tuning":1,"state":"closed","application_id":"","tag":"","folder":"","submitted":0.0,"expiry":0.0,"cancelling":false,"outcome":"succeeded","detail":"","job_ids":[],"seconds":41.5,"overhead_seconds":0.0,"memory_gb_seconds":0.0,"launcher_gb_seconds":0.0,"output_records":[],"output_bytes":0,"ignored":[]}',X'789C4D50CB8EC3200CFC17CE5145A4EE25BF5255C80B4ECA363C164C1FAAF2EF7502A97AB367ECF18C5F02629CAD06B2C167319C5EC21A317CA3AA5752CA5E7402FD643D32EB20263445238399800A6F8A5CB44634682A98088D724C486E51076FB83EF6879F4E10E4ABD2A1781243DF090F6E15E5B59231D5EABF604175074BEAB32C0F2C75C394D9549DCA4864FDC4DC6BE9C4681F7C7C389D3BF107375021B6502BF984E46BE5201326750999AA4A4230CF26DF48204217296FFE56BBF5351C6BC22D91F5061F5BD574EEFD1E7BDB41CF4E8E72612F09F4B599A014CAEF8CB99A9CB88BD50268FA84B23E165211E8D2E642A11DF99E184372B09E0E74E1B77D603BE3FE5CF90D36B52D43ABF181BA5048FBA16438BB5BC3AFD00873C6E5BCBC017807B62F');
+CREATE TABLE tunings (id INTEGER PRIMARY KEY, job TEXT NOT NULL, record TEXT NOT NULL);
+INSERT INTO "tunings" VALUES(1,'job','{"job":"job","fingerprint":"8f53088aac1c63df","program":"07b097af8ff3efc1","user":"etl","folder":"/user/etl/troika-scratch/t","seed":0,"started":1798761600.0,"id":0,"verdict":{"summary":"Confirmed.","changes":{"mapreduce.job.reduces":8},"gain":null,"measure":"time","is_failure":false}}');
+CREATE INDEX trials_by_tuning ON trials (tuning);
+CREATE INDEX trials_by_state ON trials (state);
+COMMIT;
+PRAGMA user_version = 1;

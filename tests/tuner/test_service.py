@@ -1,0 +1,63 @@
+"""The daemon as a process, and its report in a browser."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import requests
+from lxml import etree
+
+TROIKA = Path(sys.executable).with_name("troika")
+
+
+def test_it_tells_systemd_serves_metrics_refuses_a_twin_and_kills_its_trial_on_stopping(site, troika):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    site.write(daemon=f"window = '00:00-24:00'\nmetrics_port = {port}")
+    site.cluster.now = time.time()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0troika-test-{port}")
+        systemd.settimeout(60)
+        env = os.environ | {"NOTIFY_SOCKET": f"@troika-test-{port}"}
+        with subprocess.Popen([TROIKA, "daemon"], env=env, stderr=subprocess.PIPE, text=True) as daemon:
+            try:
+                heard = set()
+                while not {"READY=1", "WATCHDOG=1", "STATUS=Waited"} <= heard:
+                    heard.add(systemd.recv(1000).decode().split()[0])
+                assert "troika_trials_running 1.0" in requests.get(f"http://127.0.0.1:{port}", timeout=9).text
+                assert "Another troika" in subprocess.run([TROIKA, "daemon"], capture_output=True, text=True).stderr
+                assert troika("status", "--json").json["running"]
+            finally:
+                daemon.terminate()
+            log = daemon.communicate()[1]
+    assert (daemon.returncode, site.cluster.running()) == (0, [])
+    assert "as the daemon is stopping" in log
+    assert not troika("status", "--json").json["running"]
+
+
+def test_a_report_from_histories_draws_every_chart_in_chromium(troika, own, tmp_path):
+    runs = [own[f"skewed-0{number}"].folder for number in range(4)]
+    troika("report", *runs, "--cluster", own["skewed-00"].root / "cluster.toml", "-o", "page.html")
+    text = (tmp_path / "page.html").read_text()
+    titles = ["Task timelines", "Predicted against real", "Importance", "Response surface"]
+    assert etree.HTML(text).xpath("//img/@alt") == titles
+    assert {link[:5] for link in etree.HTML(text).xpath("//@src | //@href")} == {"data:"}
+    assert "An estimate" in text
+
+    chromium = shutil.which("chromium") or pytest.skip("needs Chromium")
+    (tmp_path / "frame.html").write_text(
+        '<iframe src=page.html width=420 onload="const page = this.contentDocument;'
+        " document.title = [...page.images].filter(image => image.naturalWidth && image.height > 50).length"
+        " + ' ' + (page.documentElement.scrollWidth <= 420)\"></iframe>"
+    )
+    quiet = ["--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
+    quiet += ["--disable-sync", "--disable-quic", *["--no-sandbox"] * (os.geteuid() == 0)]
+    own_files = [f"--user-data-dir={tmp_path}/profile", "--allow-file-access-from-files"]
+    command = [chromium, "--headless", *quiet, *own_files, "--dump-dom", (tmp_path / "frame.html").as_uri()]
+    assert "<title>4 true</title>" in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
