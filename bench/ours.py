@@ -31,8 +31,8 @@ class SpsaAlone(Endless):
         return []
 
 
-class Contrary(BlackBox):
-    """A simulator made as wrong as can be: it takes the table's best for its worst."""
+class Misled(BlackBox):
+    """A simulator that is sure of the table's own figures, shuffled. Reversing them would give the answer away."""
 
     has_guesses = True
 
@@ -41,7 +41,7 @@ class Contrary(BlackBox):
         super().__init__(space, runs)
 
     def guesses(self, candidates):
-        return np.array([1 / self._truth[self._space.locate(changes)] for changes in candidates])
+        return np.array([self._truth[self._space.locate(changes)] for changes in candidates])
 
 
 def listed_space(problem, start):
@@ -68,7 +68,7 @@ def order_of(variant, problem, seed):
     points, simulates = list(space.listed), variant in ("Troika", "simulator alone")
     objective = Objective("cost" if simulates and problem.name.endswith("cost") else "time")
     worst = problem.truth[np.isfinite(problem.truth)].max()
-    truth = dict(zip(points, np.minimum(problem.truth, 2 * worst), strict=True))
+    truth = dict(zip(points, np.random.default_rng(seed).permutation(np.minimum(problem.truth, 2 * worst)), strict=True))
 
     def knowledge():
         if simulates:
@@ -77,7 +77,7 @@ def order_of(variant, problem, seed):
             return Knowledge(_learnt(sound, tuple(run for run in runs if run not in sound)), space, objective)
         runs = [(t.changes, t.seconds if t.outcome == "succeeded" else 2 * trials[0].seconds, 0.0) for t in trials]
         return Knowledge(
-            Contrary(space, runs, truth) if variant == "wrong simulator" else BlackBox(space, runs), space, objective
+            Misled(space, runs, truth) if variant == "wrong simulator" else BlackBox(space, runs), space, objective
         )
 
     kind = {"simulator alone": SimulatorAlone, "SPSA alone": SpsaAlone}.get(variant, Endless)

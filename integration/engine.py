@@ -1,6 +1,7 @@
 """Finds a Docker engine for the tests, or starts a private one where none runs."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
@@ -39,7 +40,12 @@ def engine():
         return
     if os.geteuid() or not all(map(shutil.which, _TOOLS)):
         raise NoEngineError(f"no Docker engine answers, and starting one takes root and {', '.join(_TOOLS)}")
-    with tempfile.TemporaryDirectory() as work, _private(Path(work)) as (client, env):
+    _HOME.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as held:
+        # Two engines would spoil the images that they share.
+        fcntl.flock(held.enter_context(_HOME.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
+        work = held.enter_context(tempfile.TemporaryDirectory())
+        client, env = held.enter_context(_private(Path(work)))
         if not client.images.list(BASE):
             _bootstrap(client, Path(work))
         yield client, env | {"BASE": BASE, "DOCKER_BUILDKIT": "0"}

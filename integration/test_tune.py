@@ -25,6 +25,10 @@ def job_conf(sandbox, application_id):
     return {item["name"]: item["value"] for item in sandbox.cluster.history_server.get(url)["conf"]["property"]}
 
 
+def on_edge(sandbox):
+    return {"submit": "edge", "env": {"PATH": f"{sandbox.home}/bin:/usr/bin:/bin"}}
+
+
 def test_a_whole_tuning(sandbox, user):
     """Six small maps are wasteful, so there is a gain to find. The command is as awkward as an owner's can be."""
     note = f"a 'b' \"c\" $(touch {user.folder}/injected) `id` {SECRET}"
@@ -184,9 +188,7 @@ def test_a_workflow_gets_settings_for_each_step(sandbox, user):
         "hadoop jar examples.jar terasort {settings:sort} /data/rows {output}/rows &&"
         " hadoop jar examples.jar wordcount {settings:count} /data/lines {output}/words",
         files=["examples.jar"],
-        objective="cost",
-        submit="edge",
-        max_runs=6,
+        objective="cost", max_runs=6, **on_edge(sandbox),
     )
     result = user.json("tune", "job")
     assert [(trial["outcome"], trial["ignored"]) for trial in result["trials"]] == [("succeeded", [])] * 6
@@ -202,7 +204,7 @@ def test_a_sample_is_searched_with_the_jobs_history_and_the_whole_confirms(sandb
     sandbox.shell("hadoop jar examples.jar terasort /data/rows /data/sorted-before")
     sample = {"inputs": ["/data/rows"], "sample_inputs": ["/data/rows/part-m-00000"]}
     user.write_job(
-        TERASORT, files=["examples.jar"], objective="cost", max_runs=6, match="TeraSort", submit="edge", **sample
+        TERASORT, files=["examples.jar"], objective="cost", max_runs=6, match="TeraSort", **sample, **on_edge(sandbox)
     )
     out, err = user.run("tune", "job", "--json")
     trials = json.loads(out)["trials"]

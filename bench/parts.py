@@ -1,0 +1,117 @@
+"""What other jobs and each layer add, the first prediction's range, and how often confirmation is wrong."""
+
+import math
+from dataclasses import replace
+from statistics import fmean, median, stdev
+
+import numpy as np
+from msgspec import structs
+
+from bench import recordings
+from bench.search import table
+from troika_sim import layers
+from troika_sim import settings as s
+from troika_sim.calibrate import Job, input_size
+from troika_sim.initial import first_prediction
+from troika_sim.mapreduce.lower import MapReduceModel
+from troika_sim.mix import Mix, bursts
+from troika_sim.predict import learn
+from troika_sim.run import InputFile
+from troika_tuner.search import clusterwide, confirm
+from troika_tuner.search.objective import Objective
+from troika_tuner.search.recommend import Leave, best_changes
+from troika_tuner.search.surface import minimise
+
+TRIALS = 2000
+
+
+def by_job(runs):
+    jobs = {run.job: [own for own in runs if own.job == run.job and own.is_plain] for run in runs}
+    return {job: own for job, own in jobs.items() if len(own) > 2}
+
+
+def confirmation():
+    """Each trial has the noise of one job's real repeats, and as many runs as the strategy would give it."""
+    rng, jobs = np.random.default_rng(0), by_job(recordings.shared()) | by_job(recordings.own())
+    noises = [stdev(math.log(run.measured.seconds) for run in own if not run.settings) for own in jobs.values()]
+
+    def share(gain, expected):
+        proven = []
+        for noise in rng.choice(noises, TRIALS):
+            half = confirm.runs_needed(math.log(expected), 0.03, 6, 0) // 2
+            present, winner = (np.exp(rng.normal(0, noise, half + more)) * own for more, own in ((1, gain), (0, 1)))
+            proven.append(confirm.judge(present[1:].tolist(), winner.tolist(), present[:1].tolist()).proven)
+        return f"{fmean(proven):.1%}"
+
+    print(f"\nNoise of log seconds: {min(noises):.3f} to {max(noises):.3f}")
+    table(["True gain", "Confirmed"], ((f"{gain:.2f}x", share(gain, max(gain, 1.1))) for gain in (1, 1.1, 1.3)))
+
+
+def other_jobs():
+    """Median error from one default run, alone and with one run of each other job on the cluster."""
+
+    def rows(jobs):
+        models = {job: learn([own[0].measured], own[0].cluster).job for job, own in jobs.items()}
+        for job, own in jobs.items():
+            others, errors = [model for name, model in models.items() if name != job], []
+            for known in ((), others):
+                predictors = [learn([run.measured], run.cluster, others=known) for run in own if not run.settings]
+                found = ((p.predict(run.changes).seconds, run) for p in predictors for run in own if run.settings)
+                errors.append(f"{100 * median(abs(guess / run.measured.seconds - 1) for guess, run in found):.1f}")
+            yield job, *errors
+
+    table(["Job", "Alone", "With the others"], [*rows(by_job(recordings.shared())), *rows(by_job(recordings.own()))])
+
+
+def first_predictions():
+    def rows():
+        for job, (first, *_) in (by_job(recordings.shared()) | by_job(recordings.own())).items():
+            application, model = (
+                first.measured.applications[0],
+                learn([first.measured], first.cluster).job.steps[0].model,
+            )
+            size = round(input_size(application))
+            files = model.input.files if isinstance(model, MapReduceModel) else [InputFile(size // 8, 2**27, ())] * 8
+            found = first_prediction(application.engine, files, application.settings, first.cluster)
+            yield job, *(f"{own:.0f}" for own in (application.seconds, found.seconds, found.low, found.high))
+
+    table(["Job", "Real", "Predicted", "Low", "High"], rows())
+
+
+def with_changes(member, changes):
+    steps = (
+        replace(step, application=structs.replace(step.application, settings=step.application.settings | changes))
+        for step in member.job.steps
+    )
+    return replace(member, job=Job(tuple(steps)))
+
+
+def one_layer_or_all():
+    """Simulated, as no recorded run changes YARN or HDFS. The three shared jobs are submitted together."""
+    firsts = [own[0] for own in by_job(recordings.shared()).values()]
+    cluster, predictors = firsts[0].cluster, {run.job: learn([run.measured], run.cluster) for run in firsts}
+    plain = Mix(bursts(predictors, at_once=True))
+    chosen = {job: best_changes(own, Leave([s.REDUCES]).space(own), Objective()) for job, own in predictors.items()}
+    tuned = Mix([[with_changes(member, chosen[member.name]) for member in plain.members]])
+
+    def mean_seconds(mix, keeps):
+        space = clusterwide.cluster_space(mix, cluster, ()).where(lambda key, _: keeps(key))
+        changes = space.changes(minimise(space, clusterwide.evaluator(mix, cluster), second_order=False))
+        return math.exp(fmean(map(math.log, mix.timing(layers.applied(cluster, changes), changes).each.values())))
+
+    cases = {
+        "none": (plain, lambda key: False),
+        "the jobs' own": (tuned, lambda key: False),
+        "YARN": (plain, lambda key: key.startswith("yarn.")),
+        "HDFS": (plain, lambda key: key.startswith("dfs.")),
+        "all": (tuned, lambda key: True),
+    }
+    table(["Layers tuned", "Mean seconds"], ((name, f"{mean_seconds(*case):.1f}") for name, case in cases.items()))
+
+
+if __name__ == "__main__":
+    confirmation()
+    first_predictions()
+    other_jobs()
+    if recordings.shared():
+        one_layer_or_all()
