@@ -32,7 +32,7 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in lines if line.startswith("troika")]
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.stem)
 def test_its_commands_run(page, site, troika, own, tmp_path):
     site.write(names=["nightly-sort"])
     site.work()
