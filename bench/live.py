@@ -31,8 +31,10 @@ from troika_tuner.trial import Trial
 OUR_RUNS, PEER_RUNS = 3, 8
 NEAR = 1.05
 _VIEWS = "mapred streaming %s -input /data/visits -output %s -mapper 'cut -f 2,3' -reducer 'cut -f 1'"
-_TOTALS = "mapred streaming %s -input %s -output %s"
+_TOTALS = (
+    "mapred streaming %s -input %s -output %s"
     " -mapper 'sed -e s/^/LongValueSum:/ -e s/\\\\t.*/\\\\t1/' -reducer aggregate"
+)
 JOBS = {
     "page totals": _TOTALS % ("{settings}", "/data/visits", "{output}"),
     "visit gaps": f"{SPARK} {{settings}} {JOBS_FOLDER}/visits.py /data/visits {{output}}".replace(

@@ -68,7 +68,9 @@ def order_of(variant, problem, seed):
     points, simulates = list(space.listed), variant in ("Troika", "simulator alone")
     objective = Objective("cost" if simulates and problem.name.endswith("cost") else "time")
     worst = problem.truth[np.isfinite(problem.truth)].max()
-    truth = dict(zip(points, np.random.default_rng(seed).permutation(np.minimum(problem.truth, 2 * worst)), strict=True))
+    truth = dict(
+        zip(points, np.random.default_rng(seed).permutation(np.minimum(problem.truth, 2 * worst)), strict=True)
+    )
 
     def knowledge():
         if simulates:

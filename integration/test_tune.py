@@ -188,7 +188,9 @@ def test_a_workflow_gets_settings_for_each_step(sandbox, user):
         "hadoop jar examples.jar terasort {settings:sort} /data/rows {output}/rows &&"
         " hadoop jar examples.jar wordcount {settings:count} /data/lines {output}/words",
         files=["examples.jar"],
-        objective="cost", max_runs=6, **on_edge(sandbox),
+        objective="cost",
+        max_runs=6,
+        **on_edge(sandbox),
     )
     result = user.json("tune", "job")
     assert [(trial["outcome"], trial["ignored"]) for trial in result["trials"]] == [("succeeded", [])] * 6

@@ -1,4 +1,4 @@
-"""The manual's commands, files and links. Commands that need a real cluster are parsed here, and run in integration/."""
+"""The manual's commands, files and links. Those that need a real cluster are parsed here, and run in integration/."""
 
 import re
 import shlex
