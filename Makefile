@@ -26,6 +26,10 @@ test: lint
 integration: install
 	$(BIN)/pytest integration
 
+# The benchmarks that need no peers and no cluster. docs/benchmarks.md names the rest.
 bench: install
 	$(BIN)/python -m bench.accuracy
 	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.parts
+	$(BIN)/python -m bench.plan designs
+	$(BIN)/python -m bench.daemon

@@ -18,6 +18,7 @@ import tomlkit
 from msgspec.structs import replace
 
 from bench import peers
+from bench.problems import NEAR
 from bench.search import table
 from bench.workloads import JOBS_FOLDER, SPARK, shell
 from troika_agent.clusterfile import read_cluster
@@ -29,7 +30,6 @@ from troika_tuner.loop import Loop
 from troika_tuner.trial import Trial
 
 OUR_RUNS, PEER_RUNS = 3, 8
-NEAR = 1.05
 _VIEWS = "mapred streaming %s -input /data/visits -output %s -mapper 'cut -f 2,3' -reducer 'cut -f 1'"
 _TOTALS = (
     "mapred streaming %s -input %s -output %s"

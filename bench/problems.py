@@ -14,6 +14,7 @@ from troika_sim.sizing import map_container, reduce_container
 
 MEASURED = recordings.SHARED / "corpus/measured"
 NEAR = 1.05
+_MEASURES = {"time": lambda run: run.measured.seconds, "cost": lambda run: run.memory_gb_seconds}
 
 
 @dataclass
@@ -76,11 +77,8 @@ def recorded(all_runs):
         keys, groups = {key for run in alone for key in run.changes}, {}
         for run in alone:
             groups.setdefault(tuple(_features(present, run.changes, keys).items()), []).append(run)
-        for goal, measure in (("time", "seconds"), ("cost", "memory_gb_seconds")) if len(groups) > 2 else ():
-            repeats = [
-                [r.line.get(measure, r.measured.seconds) if r.status == "succeeded" else math.inf for r in own]
-                for own in groups.values()
-            ]
+        for goal, measure in _MEASURES.items() if len(groups) > 2 else ():
+            repeats = [[measure(r) if r.status == "succeeded" else math.inf for r in own] for own in groups.values()]
             yield Problem(f"{job} {goal}", list(map(dict, groups)), repeats, 0, list(groups.values()))
 
 
