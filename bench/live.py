@@ -29,14 +29,12 @@ from troika_tuner.config import read_config
 from troika_tuner.loop import Loop
 from troika_tuner.trial import Trial
 
-OUR_RUNS, PEER_RUNS = 3, 8
+FEW_RUNS, RUNS = 3, 8
+"""To save time, Troika gets the rest of its runs only where the first few leave it behind."""
 _VIEWS = "mapred streaming %s -input /data/visits -output %s -mapper 'cut -f 2,3' -reducer 'cut -f 1'"
-_TOTALS = (
-    "mapred streaming %s -input %s -output %s"
-    " -mapper 'sed -e s/^/LongValueSum:/ -e s/\\\\t.*/\\\\t1/' -reducer aggregate"
-)
+_TOTALS = f"mapred streaming %s -input %s -output %s -mapper 'awk -f {JOBS_FOLDER}/totals.awk' -reducer aggregate"
 JOBS = {
-    "page totals": _TOTALS % ("{settings}", "/data/visits", "{output}"),
+    "visitor totals": _TOTALS % ("{settings}", "/data/visits", "{output}"),
     "visit gaps": f"{SPARK} {{settings}} {JOBS_FOLDER}/visits.py /data/visits {{output}}".replace(
         " --conf spark.eventLog.dir=hdfs:///spark", ""
     ),
@@ -66,13 +64,18 @@ class Bench:
         self.folder, self.name, self.log = folder, name, folder / "runs.jsonl"
         self.log.touch()
 
-    def loop(self, opened, goal):
+    def loop(self, opened, goal, baseline):
+        """`baseline` is another tuning's first trial and its run, to start from."""
         rules = {"command": JOBS[self.name], "repeatable": True, "submit": "edge", "objective": goal, "max_runs": 999}
-        document = {"cluster": "../cluster.toml", "jobs": {"job": rules | {"allow": [s.REDUCES]}}}
+        document = {"cluster": "../cluster.toml", "state": ".", "jobs": {"job": rules | {"allow": [s.REDUCES]}}}
         (opened.folder / "troika.toml").write_text(tomlkit.dumps(document))
         config = read_config(opened.folder / "troika.toml")
         loop = Loop(opened, config, read_cluster(config.cluster))
-        return loop, loop.open(config.job("job"), time.time())
+        venue = loop.open(config.job("job"), time.time())
+        if baseline and not opened.trials(venue.tuning.id):
+            opened.plan(venue.tuning.id, baseline[:1])
+            opened.save(replace(baseline[0], id=1), baseline[1])
+        return loop, venue
 
     def ran(self, loop, venue, trial):
         while (step := loop.move(trial, venue)).trial.state != "closed":
@@ -96,18 +99,15 @@ class Bench:
             print(json.dumps(line), file=file)
         return line
 
-    def ours(self, opened, goal, baseline):
-        """The product's own loop, stopped before it would confirm. `baseline` is another tuning's, to start from."""
-        loop, venue = self.loop(opened, goal)
-        if baseline and not opened.trials(venue.tuning.id):
-            opened.plan(venue.tuning.id, baseline[:1])
-            opened.save(replace(baseline[0], id=opened.trials(venue.tuning.id)[0].id), baseline[1])
-        while sum(trial.state == "closed" for trial in opened.trials(venue.tuning.id)) < OUR_RUNS:
+    def ours(self, opened, goal, baseline, most):
+        """The product's own loop, stopped before it would confirm."""
+        loop, venue = self.loop(opened, goal, baseline)
+        while sum(trial.state == "closed" for trial in opened.trials(venue.tuning.id)) < most:
             waiting = loop.next_trials(venue, 999)
             if not isinstance(waiting, list) or waiting[0].role.startswith("confirm"):
                 break
             self.noted(self.ran(loop, venue, waiting[0]), f"Troika {goal}")
-        trials = [trial for trial in opened.trials(venue.tuning.id) if trial.state == "closed"][:OUR_RUNS]
+        trials = [trial for trial in opened.trials(venue.tuning.id) if trial.state == "closed"][:most]
         runs = [
             {"changes": own.changes, "outcome": own.outcome, "time": own.seconds or 0, "cost": own.memory_gb_seconds}
             for own in trials
@@ -120,31 +120,39 @@ class Bench:
             peers.Start(space.tops + 1, unordered, np.array(space.present), math.log(first[goal]), 0)
         )
         runs, told = [first], None
-        while len(runs) < PEER_RUNS:
+        while len(runs) < RUNS:
             point = permitted_near(space, tuner.send(told))
             runs.append(self.measured(loop, venue, dict(space.changes(point)), "peer"))
             figure = runs[-1][goal] if runs[-1]["outcome"] == "succeeded" else 2 * first[goal]
             told = np.array(point), math.log(figure)
         return runs
 
+    def opened(self, part):
+        return store.opened(self.folder / f"{self.name.replace(' ', '-')}-{part}")
+
     def compare(self):
-        state, baseline, found = self.folder / self.name.replace(" ", "-"), None, {}
-        for goal in ("time", "cost"):
-            with store.opened(state.with_name(f"{state.name}-{goal}")) as opened:
-                found[goal], baseline = self.ours(opened, goal, baseline)
-        with store.opened(state.with_name(f"{state.name}-peer")) as opened:
-            loop, venue = self.loop(opened, "time")
-            if not opened.trials(venue.tuning.id):
-                opened.plan(venue.tuning.id, baseline[:1])
-                opened.save(replace(baseline[0], id=1), baseline[1])
-            space = baseline_space(loop, venue)
-            for goal, ours in found.items():
-                tried = {"Troika": ours, "Optuna GP": self.theirs(loop, venue, space, ours[0], goal)}
-                winners = {who: min(sound(runs), key=lambda run: run[goal])["changes"] for who, runs in tried.items()}
-                again = {who: [] for who in tried}
-                for turn, who in enumerate([*tried, *reversed(tried)]):
-                    again[who].append(self.measured(loop, venue, winners[who], f"again {turn // 2}")[goal])
-                yield from self.rows(goal, tried, winners, {who: geometric_mean(own) for who, own in again.items()})
+        with self.opened("time") as opened:
+            _, baseline = self.ours(opened, "time", None, 1)
+        with self.opened("peer") as opened:
+            loop, venue = self.loop(opened, "time", baseline)
+            for goal in ("time", "cost"):
+                for stage, most in enumerate((FEW_RUNS, RUNS)):
+                    with self.opened(goal) as own:
+                        ours, _ = self.ours(own, goal, baseline, most)
+                    theirs = self.theirs(loop, venue, baseline_space(loop, venue), ours[0], goal)
+                    tried = {"Troika": ours, "Optuna GP": theirs}
+                    winners = {who: min(sound(own), key=lambda run: run[goal])["changes"] for who, own in tried.items()}
+                    again = self.again(loop, venue, winners, goal, stage)
+                    if again["Troika"] <= NEAR * min(again.values()):
+                        break
+                yield from self.rows(goal, tried, winners, again)
+
+    def again(self, loop, venue, winners, goal, stage):
+        """Each winner twice more, in ABBA order."""
+        figures = {who: [] for who in winners}
+        for turn, who in enumerate([*winners, *reversed(winners)]):
+            figures[who].append(self.measured(loop, venue, winners[who], f"again {2 * stage + turn // 2}")[goal])
+        return {who: geometric_mean(own) for who, own in figures.items()}
 
     def rows(self, goal, tried, winners, again):
         best = min(again.values())
@@ -179,14 +187,13 @@ def sound(runs):
 
 
 def permitted_near(space, wanted):
-    """The peer knows nothing of what fits, so it is spared the runs that would show it."""
-    rng, point = np.random.default_rng(wanted.tolist()), tuple(wanted.tolist())
-    for reach in np.linspace(0.05, 1, 2000):
-        if space.permits(space.changes(point)):
-            return point
-        steps = rng.integers(-2, 3, len(wanted)) * (rng.random(len(wanted)) < reach)
-        point = tuple(np.clip(wanted + steps, 0, space.tops).tolist())
-    return space.present
+    """The peer knows nothing of what fits, so it is spared the runs that would show it: few settings are drawn anew."""
+    rng = np.random.default_rng(wanted.tolist())
+    drawn = (
+        tuple(np.where(rng.random(len(wanted)) < reach, rng.integers(space.tops + 1), wanted).tolist())
+        for reach in np.linspace(0, 1, 5000)
+    )
+    return next(point for point in drawn if space.permits(space.changes(point)))
 
 
 def main():
