@@ -83,7 +83,7 @@ def test_a_host_key_that_is_not_the_known_one_is_refused(mini, edit, words):
     one, two = mini.json(PROBE)["nodes"]
     assert (measured(two), two["sources"]["cores"], two["cores"]) == (set(), "reported", 4)
     assert words in two["notes"][0]
-    assert measured(one) == set(FIGURES) - {"network_mbit_s"}
+    assert measured(one) == set(FIGURES)
 
 
 def test_an_agent_a_jump_host_an_include_and_hashed_names_are_honoured(mini):
@@ -109,10 +109,13 @@ def test_a_missing_tool_or_right_costs_only_its_figure(mini):
         mini.root("mv /usr/bin/away /usr/bin/netperf", "worker1")
         mini.root("chmod 1777 /data /tmp /var/tmp", "worker2")
     one, two = tomllib.loads(mini.shell("cat cluster.toml"))["nodes"]
-    assert (measured(one), measured(two)) == (set(FIGURES) - {"network_mbit_s"}, {"cores", "memory_mb"})
+    assert (measured(one), measured(two)) == (
+        set(FIGURES) - {"network_mbit_s"},
+        {"cores", "memory_mb", "network_mbit_s"},
+    )
     assert "worker1.mini.test: it has no netperf" in table
     assert "--data-dir" in table
-    assert table.count("(assumed)") == 4
+    assert table.count("(assumed)") == 3
 
 
 def test_a_dead_node_costs_only_its_own_figures(mini):
@@ -122,7 +125,8 @@ def test_a_dead_node_costs_only_its_own_figures(mini):
         one, two = mini.json(PROBE)["nodes"]
     finally:
         mini.client.api.unpause(mini.container("worker2").id)
-    assert (measured(one), measured(two)) == (set(FIGURES) - {"network_mbit_s"}, set())
+    assert (measured(one), measured(two)) == (set(FIGURES), set())
+    assert one["network_mbit_s"] == pytest.approx(400, rel=0.1)
     assert "SSH" in two["notes"][0]
 
 

@@ -16,7 +16,7 @@ from troika_sim.settings import DEFAULTS, Settings, for_step
 from troika_sim.spark import calibrate as spark
 from troika_sim.spark.plan import read_plan
 
-MAX_FITTED_RUNS = 24
+MAX_FITTED_RUNS = 12
 """The first and the latest. Any more still inform the belief."""
 _GRANT_SECONDS = 0.5
 """The kernel adds a node's heartbeat to every gap."""
@@ -97,9 +97,13 @@ class Job:
             for step in self.steps
         ]
 
+    @cached_property
+    def _input_size(self) -> float:
+        return input_size(self.steps[0].application)
+
     def scale_of(self, run: Run) -> float:
         """A run's input over the first run's."""
-        first, own = input_size(self.steps[0].application), input_size(run.applications[0])
+        first, own = self._input_size, input_size(run.applications[0])
         return own / first if first and own and abs(own / first - 1) > 0.005 else 1.0
 
 

@@ -20,6 +20,18 @@ YARN_KEYS = (
     "yarn.scheduler.increment-allocation-mb",
     "yarn.resourcemanager.scheduler.class",
 )
+_WORKFLOW = "oozie.job.id"
+_TAGS = "mapreduce.job.tags"
+_ACTION = "oozie.action.id"
+_INPUTS = "mapreduce.input.fileinputformat.inputdir"
+_OUTPUT = "mapreduce.output.fileoutputformat.outputdir"
+_FILE_COUNT = "mapreduce.input.fileinputformat.numinputfiles"
+_NEW_API = "mapred.mapper.new-api"
+_NEW_FORMAT = "mapreduce.job.inputformat.class"
+_OLD_FORMAT = "mapred.input.format.class"
+_OLD_OUTPUT = "mapred.output.dir"
+_WANTED = {*s.CATALOGUE, *YARN_KEYS, _WORKFLOW, _ACTION, _TAGS, _INPUTS, _FILE_COUNT, _OUTPUT, _OLD_OUTPUT}
+_WANTED |= {_NEW_API, _NEW_FORMAT, _OLD_FORMAT}
 _TROUBLES: dict[Trouble, re.Pattern[str]] = {
     "heap": re.compile(r"OutOfMemory|Java heap space|GC overhead limit"),
     "container": re.compile(
@@ -51,15 +63,15 @@ def entry(value: str, sources: list[str], final: bool = False) -> Entry:
 
 
 def read_conf(data: bytes, where: object) -> dict[str, Entry]:
-    """A _conf.xml is flat: Hadoop has already merged and included all that went into it."""
+    """A _conf.xml is flat: Hadoop has already merged and included all that went into it.
+
+    Few of its thousand properties are wanted, and looking into the rest would be most of a history's reading time.
+    """
     entries = {}
-    for element in parse_xml(data, where).iterchildren("property"):
-        fields: dict[str, list[str]] = {}
-        for child in element:
-            fields.setdefault(child.tag, []).append(child.text or "")
-        if "name" in fields and "value" in fields:
-            key = s.NEW_NAMES.get(fields["name"][0], fields["name"][0])
-            entries[key] = entry(fields["value"][0], fields.get("source", []), fields.get("final") == ["true"])
+    for name in parse_xml(data, where).iter("name"):
+        key = s.NEW_NAMES.get(text := name.text or "", text)
+        if key in _WANTED and (own := name.getparent()) is not None and (value := own.findtext("value")) is not None:
+            entries[key] = entry(value, [own.findtext("source", "")], own.findtext("final") == "true")
     return entries
 
 
@@ -78,12 +90,12 @@ def facts(conf: dict[str, Entry]) -> dict[str, Any]:
             for key in (s.MAP_HEAP, s.REDUCE_HEAP)
         },
         "yarn": {key: values[key].strip() for key in YARN_KEYS if key in values},
-        "group": digest(values.get("oozie.job.id") or values.get("mapreduce.job.tags", "")),
-        "action": masked(values.get("oozie.action.id", "").partition("@")[2]),
-        "input_paths": tuple(filter(None, values.get("mapreduce.input.fileinputformat.inputdir", "").split(","))),
-        "output_path": values.get("mapreduce.output.fileoutputformat.outputdir", values.get("mapred.output.dir", "")),
+        "group": digest(values.get(_WORKFLOW) or values.get(_TAGS, "")),
+        "action": masked(values.get(_ACTION, "").partition("@")[2]),
+        "input_paths": tuple(filter(None, values.get(_INPUTS, "").split(","))),
+        "output_path": values.get(_OUTPUT, values.get(_OLD_OUTPUT, "")),
         "input_format": _input_format(values) if conf else "files",
-        "input_file_count": _count(values.get("mapreduce.input.fileinputformat.numinputfiles", "")),
+        "input_file_count": _count(values.get(_FILE_COUNT, "")),
     }
 
 
@@ -92,10 +104,10 @@ def _count(text: str) -> int:
 
 
 def _input_format(values: dict[str, str]) -> str:
-    new = values.get("mapred.mapper.new-api") == "true"
-    name = values.get("mapreduce.job.inputformat.class" if new else "mapred.input.format.class", "")
+    new = values.get(_NEW_API) == "true"
+    name = values.get(_NEW_FORMAT if new else _OLD_FORMAT, "")
     if "Combine" in name:
         return "combined files"
-    if "NLine" in name or "mapreduce.input.fileinputformat.numinputfiles" not in values:
+    if "NLine" in name or _FILE_COUNT not in values:
         return "other"
     return "files" if new else "old files"

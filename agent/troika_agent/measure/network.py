@@ -76,7 +76,7 @@ def rack_speeds(results: Mapping[Test, float], racks: Mapping[str, str]) -> dict
     """Each rack's speed to the others, and whether it is the uplink's. One flow cannot show a faster uplink's."""
     links, speeds = link_speeds(results), {}
     for test, speed in sorted(results.items(), key=lambda pair: pair[1]):
-        if racks[test.sender] != racks[test.receiver]:
+        if test.receiver in racks and racks[test.sender] != racks[test.receiver]:
             slower_end = min(links[test.sender], links.get(test.receiver, 0))
             speeds[racks[test.sender]] = speed, speed < _BOTTLENECK * slower_end
     return speeds

@@ -1,16 +1,17 @@
 """Measures many workers at once. Whatever goes wrong with one costs only the figures that depend on it."""
 
 import contextlib
+import socket
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from troika_agent.clusterfile import DiskEntry
-from troika_agent.measure import disks, host, network
+from troika_agent.measure import disks, host, machine, network
 from troika_agent.measure.host import Host
 from troika_agent.measure.network import Test
-from troika_agent.measure.shells import Shell, ShellError, Shells
+from troika_agent.measure.shells import Local, Shell, ShellError, Shells
 
 _AT_ONCE = 200
 """Each holds a socket and a few threads."""
@@ -47,13 +48,22 @@ def _batches(racks: Mapping[str, str]) -> list[dict[str, str]]:
     return [{own: racks[own] for own in part} for part in parts]
 
 
+def _rounds(able: Mapping[str, str]) -> list[list[Test]]:
+    """A worker with no other to send to sends to this machine."""
+    if len(able) != 1:
+        return network.rounds(able)
+    (lone,) = able
+    can_receive = not machine.is_this_machine(lone) and host.parse(Local().run(host.COMMAND)).tools >= network.TOOLS
+    return [[Test(lone, socket.getfqdn())]] if can_receive else []
+
+
 def commands(racks: Mapping[str, str], method: Method) -> Iterator[tuple[str, list[str]]]:
     """All that `measure` runs, and where, if every worker answers and has netperf."""
     for batch in _batches(racks):
         for name in batch:
             yield name, host.COMMAND
             yield name, disks.command(method.folders, method.sudo)
-        for test in (test for tests in network.rounds(batch) for test in tests):
+        for test in (test for tests in _rounds(batch) for test in tests):
             yield test.receiver, network.server(test, method.port)
             yield test.sender, network.client(test, method.port)
 
@@ -85,10 +95,10 @@ def measure(racks: Mapping[str, str], method: Method, say: Callable[[str], None]
             say(f"Testing the disks of {len(answering)}")
             disk_tests = [pool.submit(_test_disks, worker, method) for worker in answering.values()]
             able = {name: batch[name] for name, worker in answering.items() if worker.host.tools >= network.TOOLS}
+            planned = _rounds(able)
             for name, worker in answering.items():
-                if len(batch) > 1 and (name not in able or len(able) == 1):
-                    worker.notes.append("no other worker can test its link" if name in able else "it has no netperf")
-            planned = network.rounds(able)
+                if len(batch) > 1 and (name not in able or not planned):
+                    worker.notes.append("no other host can test its link" if name in able else "it has no netperf")
             for number, tests in enumerate(planned, 1):
                 say(f"Testing links, round {number} of {len(planned)}")
                 for running in [pool.submit(_test_link, workers, test, method.port) for test in tests]:
@@ -108,7 +118,7 @@ def _test_disks(worker: Worker, method: Method) -> None:
 
 
 def _test_link(workers: Mapping[str, Worker], test: Test, port: int) -> None:
-    sender, receiver = workers[test.sender], workers[test.receiver]
+    sender, receiver = workers[test.sender], workers.get(test.receiver) or Worker(Local())
     assert sender.shell
     assert receiver.shell
     with receiver.noting(), receiver.shell.serving(network.server(test, port)), sender.noting():

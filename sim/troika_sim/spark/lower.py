@@ -96,20 +96,24 @@ class SparkModel:
     def _survived_load(self) -> float:
         return max(1.0, *(heap_load(plan, plan.settings) for plan in self.plans))
 
+    @cached_property
+    def _places(self) -> list[tuple[Plan, int, list[float]]]:
+        return [(own, broadcast_rank(own, own.settings), self.coordinates(own.settings, 1.0)) for own in self.plans]
+
     def plan(self, settings: Settings) -> Plan:
         """That of the run whose settings would plan the query most alike."""
         wanted = self.coordinates(settings, 1.0)
 
-        def distance(plan: Plan) -> tuple[float, ...]:
-            own = plan.settings
+        def distance(place: tuple[Plan, int, list[float]]) -> tuple[float, ...]:
+            plan, rank, coordinates = place
             return (
-                abs(broadcast_rank(plan, own) - broadcast_rank(plan, settings)),
-                own[s.BROADCAST_BYTES] != settings[s.BROADCAST_BYTES],
-                own[s.ADAPTIVE] != settings[s.ADAPTIVE],
-                math.dist(self.coordinates(own, 1.0), wanted),
+                abs(rank - broadcast_rank(plan, settings)),
+                plan.settings[s.BROADCAST_BYTES] != settings[s.BROADCAST_BYTES],
+                plan.settings[s.ADAPTIVE] != settings[s.ADAPTIVE],
+                math.dist(coordinates, wanted),
             )
 
-        return min(self.plans, key=distance)
+        return min(self._places, key=distance)[0]
 
     def scale_of(self, plan: Plan) -> float:
         return plan.input_bytes / self.plans[0].input_bytes if plan.input_bytes and self.plans[0].input_bytes else 1.0
