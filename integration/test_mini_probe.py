@@ -109,10 +109,8 @@ def test_a_missing_tool_or_right_costs_only_its_figure(mini):
         mini.root("mv /usr/bin/away /usr/bin/netperf", "worker1")
         mini.root("chmod 1777 /data /tmp /var/tmp", "worker2")
     one, two = tomllib.loads(mini.shell("cat cluster.toml"))["nodes"]
-    assert (measured(one), measured(two)) == (
-        set(FIGURES) - {"network_mbit_s"},
-        {"cores", "memory_mb", "network_mbit_s"},
-    )
+    assert measured(one) == set(FIGURES) - {"network_mbit_s"}
+    assert measured(two) == {"cores", "memory_mb", "network_mbit_s"}
     assert "worker1.mini.test: it has no netperf" in table
     assert "--data-dir" in table
     assert table.count("(assumed)") == 3

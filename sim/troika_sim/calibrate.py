@@ -14,7 +14,7 @@ from troika_sim.model import Model
 from troika_sim.run import MAP, REDUCE, Application, Run
 from troika_sim.settings import DEFAULTS, Settings, for_step
 from troika_sim.spark import calibrate as spark
-from troika_sim.spark.plan import read_plan
+from troika_sim.spark.plan import input_bytes
 
 MAX_FITTED_RUNS = 12
 """The first and the latest. Any more still inform the belief."""
@@ -116,7 +116,7 @@ def input_size(application: Application) -> float:
         return 0.0
     if application.engine == "mapreduce":
         return mapreduce.input_size(application)
-    return read_plan(application).input_bytes if application.stages else 0.0
+    return input_bytes(application) if application.stages else 0.0
 
 
 def completed(run: Run) -> Run:

@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from troika_sim.run import Run
 from troika_sim.settings import DEFAULTS, Settings
 from troika_sim.simulation import Simulated, Simulator
 
+T = TypeVar("T")
+R = TypeVar("R")
 MAX_BELIEVED_RUNS = 200
 NINE_IN_TEN = 1.645
 
@@ -48,6 +50,17 @@ class Forecaster(Protocol):
     def predict_all(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]: ...
 
 
+def _in_threads(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
+    """A part for each core. The kernel runs without the GIL."""
+    threads = min(os.cpu_count() or 1, math.ceil(len(items) / 2))
+    if threads < 2:
+        return work(items)
+    size = math.ceil(len(items) / threads)
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pool.map(work, (items[at : at + size] for at in range(0, len(items), size)))
+        return [result for part in parts for result in part]
+
+
 @dataclass(frozen=True)
 class Predictor:
     simulator: Simulator
@@ -62,13 +75,7 @@ class Predictor:
         return self.predict_all([(changes, scale)])[0]
 
     def predict_all(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]:
-        threads = min(os.cpu_count() or 1, math.ceil(len(candidates) / 2))
-        if threads < 2:
-            return self._predict(candidates)
-        size = math.ceil(len(candidates) / threads)
-        with ThreadPoolExecutor(threads) as pool:
-            parts = pool.map(self._predict, (candidates[at : at + size] for at in range(0, len(candidates), size)))
-            return [prediction for part in parts for prediction in part]
+        return _in_threads(self._predict, candidates)
 
     def _predict(self, candidates: Sequence[tuple[Settings, float]]) -> list[Prediction]:
         results, points, unseen = [], [], []
@@ -122,8 +129,8 @@ def learn(
     ]
     tried += [(job.settings(changes), 1.0, seconds) for changes, seconds in too_slow]
     observations = []
-    for index, (settings, scale, seconds) in enumerate(tried):
-        result = past.run(settings, scale)
+    results = _in_threads(lambda part: [past.run(settings, scale) for settings, scale, _ in part], tried)
+    for index, ((settings, scale, seconds), result) in enumerate(zip(tried, results, strict=True)):
         if not result.fails:
             if order and index < len(runs) and not ran_together(runs[index]):
                 seconds = result.seconds

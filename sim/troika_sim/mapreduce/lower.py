@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,14 @@ class MapReduceModel:
         files = self.input.files
         if count == len(files) and not self.input.seen:
             return self
-        part = InputFile(sum(file.size_bytes for file in files) // count, files[0].block_bytes, ())
-        return replace(self, input=replace(self.input, files=(part,) * count, seen={}), _splits={})
+        if count not in self._readers:
+            part = InputFile(sum(file.size_bytes for file in files) // count, files[0].block_bytes, ())
+            self._readers[count] = replace(self, input=replace(self.input, files=(part,) * count, seen={}), _splits={})
+        return self._readers[count]
+
+    @cached_property
+    def _readers(self) -> dict[int, "MapReduceModel"]:
+        return {}
 
     def rewritten(self, block_bytes: int | None, copies: int | None) -> "MapReduceModel":
         """The same job once its input has this block size, or this many copies."""

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -95,6 +96,16 @@ def groups_made(records: Floats, keys: float) -> Floats:
     return -keys * np.expm1(-records / keys)
 
 
+def _tables_bytes(stages: Iterable[Stage]) -> list[float]:
+    return sorted({float(stage.scanned_bytes) for stage in stages if stage.scanned_bytes})
+
+
+def input_bytes(application: Application) -> float:
+    """Its plan's, without the work of reading that where the tables' sizes are logged."""
+    ran = {task.stage for task in application.tasks if task.succeeded}
+    return sum(_tables_bytes(own for own in application.stages if own.id in ran)) or read_plan(application).input_bytes
+
+
 def read_plan(application: Application) -> Plan:
     settings = {**DEFAULTS, **application.settings}
     by_stage: dict[int, dict[int, Task]] = {}
@@ -105,7 +116,7 @@ def read_plan(application: Application) -> Plan:
     added, needed = sorted(executor.added for executor in application.executors), needed_to_start(settings)
     registered = 0.0 if not needed else added[needed - 1] if needed <= len(added) else _REGISTRATION_SECONDS
     registered = max(0.0, min(registered, stages[0].start))
-    tables = sorted({float(stage.scanned_bytes) for stage in stages if stage.scanned_bytes})
+    tables = _tables_bytes(stages)
     plan = Plan(
         application,
         settings,

@@ -25,6 +25,8 @@ _PROGRESS = 0.015
 _CURIOSITY = -1.0
 """With no simulator to lean on, doubt counts in favour of a setting, as only a run can dispel it."""
 _LEAST_GAIN = 0.02
+_CONTENDERS = 24
+"""Of a long tuning, only so many of the best runs can still be the winner."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Strategy:
             return 2 * self._figure(usable(self.trials)[0])
         return trial.memory_gb_seconds if self._by_cost else trial.seconds
 
-    @property
+    @cached_property
     def _by_cost(self) -> bool:
         """A job that misses its deadline is judged on time."""
         objective, seconds = self.known.objective, usable(self.trials)[0].seconds or 0
@@ -120,7 +122,8 @@ class Strategy:
         """Of the settings that have run soundly, the best by the belief, which is steadier than any one run."""
         judged = usable(self.trials)
         unsound = [trial.effective for trial in judged if trial.outcome != "succeeded"]
-        sound = [trial.effective for trial in judged if not trial.changes or trial.effective not in unsound]
+        contenders = sorted(sorted(judged[1:], key=self._figure)[:_CONTENDERS], key=lambda trial: trial.id)
+        sound = [own.effective for own in (judged[0], *contenders) if not own.changes or own.effective not in unsound]
         scores = self.known.objective.evaluator(self.known.predictor)(sound)
         return min(zip(scores, sound, strict=True), key=lambda own: own[0] + self.known.space.reluctance * len(own[1]))[
             1
