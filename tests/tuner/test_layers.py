@@ -117,9 +117,11 @@ def test_a_bad_catalogue_is_named(plan, tmp_path, text, words):
 
 def test_timings_alone_give_a_plan(troika, tmp_path):
     (tmp_path / "small.toml").write_text(SMALL)
-    (tmp_path / "t.csv").write_text("\ufeffSeconds;Nodes\r\n650;2\r\n340;4\r\n360;4\r\n\r\n250;6\r\n")
+    (tmp_path / "t.csv").write_text(
+        "\ufeffsep=;\r\nSort, in May\r\n\r\nSeconds;Nodes\r\n650;2\r\n340;4\r\n360;4\r\n\r\n250;6\r\n"
+    )
     assert read_timings(tmp_path / "t.csv") == {2: 650, 4: 350, 6: 250}
     found = troika("plan", "--timings", "t.csv", "--catalogue", "small.toml", "--budget", 1200, "--json").json
     assert found["best"]["seconds"] == pytest.approx(150, rel=0.15)
     (tmp_path / "t.csv").write_text("nodes,seconds\n2,650,5\n")
-    troika("plan", "--timings", "t.csv", "--catalogue", "small.toml").refused("line 2")
+    troika("plan", "--timings", "t.csv", "--catalogue", "small.toml").refused("line 2", "2,650,5")

@@ -1,7 +1,6 @@
 """Reads the files that `troika plan` takes: a catalogue of machines, and a table of timings."""
 
 import csv
-import io
 import math
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from troika_sim.errors import InputError
 from troika_tuner.search.designs import Catalogue
 
 _MOST_TIMINGS = 10_000
+_LONGEST_LINE = 1000
 _MOST_GROUPS = 10
 
 
@@ -27,25 +27,29 @@ def read_catalogue(path: Path) -> Catalogue:
 
 
 def read_timings(path: Path) -> dict[int, float]:
-    """The mean seconds at each node count, from a CSV file with those two columns."""
-    text = read_text(path).strip()
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    heads = [head.strip().lower() for head in next(rows, [])]
-    if not {"nodes", "seconds"} <= set(heads):
-        raise InputError(f"{path}: its first line must name the columns nodes and seconds.")
+    """The mean seconds at each node count, from a CSV file with those two columns, under any title."""
+    lines = read_text(path).splitlines()
+    if len(lines) > _MOST_TIMINGS or any(len(line) > _LONGEST_LINE for line in lines):
+        raise InputError(f"{path}: is over the limit of {_MOST_TIMINGS:,} lines of {_LONGEST_LINE:,} characters.")
+    tables = ([next(csv.reader([line], delimiter=own, skipinitialspace=True)) for line in lines] for own in ",;\t")
+    named = ((rows, at, [cell.strip().lower() for cell in row]) for rows in tables for at, row in enumerate(rows, 1))
+    rows, above, heads = next((own for own in named if {"nodes", "seconds"} <= set(own[2])), ([], 0, []))
+    if not heads:
+        raise InputError(f"{path}: needs a line that names the columns nodes and seconds.")
     found: dict[int, list[float]] = {}
-    for row in (own for own in rows if "".join(own).strip()):
+    for number, row in enumerate(rows[above:], above + 1):
+        if not "".join(row).strip():
+            continue
         try:
             if any(cell.strip() for cell in row[len(heads) :]):
                 raise ValueError
             nodes, seconds = (float(row[heads.index(name)]) for name in ("nodes", "seconds"))
         except (ValueError, IndexError):
             nodes = seconds = math.nan
-        if not (1 <= nodes <= MAX_NODES and nodes.is_integer() and 0 < seconds < 1e9) or rows.line_num > _MOST_TIMINGS:
+        if not (1 <= nodes <= MAX_NODES and nodes.is_integer() and 0 < seconds < 1e9):
             raise InputError(
-                f"{path}, line {rows.line_num}: needs a whole number of nodes and seconds above zero, such as 8,95.5,"
-                f" on at most {_MOST_TIMINGS:,} lines."
+                f"{path}, line {number}: {lines[number - 1][:60]!r} needs a whole number of nodes and seconds above"
+                " zero, written like 8 and 1095.5."
             )
         found.setdefault(int(nodes), []).append(seconds)
     if len(found) < 2:
