@@ -111,6 +111,25 @@ def test_a_speculative_copy_outruns_a_slow_node():
     assert seconds(True) == pytest.approx(200, abs=20)
 
 
+@pytest.mark.parametrize(("reducers", "copies"), [(1, True), (2, False)])
+def test_a_speculative_copy_does_not_pass_a_reducer_that_waits_for_room(reducers, copies):
+    """Once the short maps end there is room for one reducer and a map, and any copy slows the long maps."""
+
+    def maps_end(speculates):
+        pools = [{"memory_mb": 1024, "stage": 1}, {"memory_mb": 2048, "stage": 2, "feeder": 0, "ramp_up": 0.5}]
+        load = build.application(
+            {"master_mb": 1024, "beat": 1},
+            [own | {"vcores": 1, "most": 9} for own in pools],
+            [{}, {"count": 5, "speculates": speculates}, {"count": reducers, "pool": 1, "source": 1}, {}],
+            [(0, 1, NONE, 0), (1, 2, 1, 1), (1, 3, NONE, 0), (2, 3, NONE, 0)],
+        )
+        load.work[:5, 0, t.CPU], load.tasks["output_bytes"][:5] = (100, 100, 1, 1, 1), 1
+        return run([Node("a", 2, yarn_memory_mb=6144)], [load]).tasks["ends"][:2].max()
+
+    assert maps_end(False) == pytest.approx(103, abs=2)
+    assert maps_end(True) == pytest.approx(150 if copies else 103, abs=5)
+
+
 def test_an_application_waits_for_those_before_it():
     outcome = run([Node("a", 8)], [application(1, cpu) for cpu in (10, 30, 5)], order=[(0, 2), (1, 2)])
     assert list(outcome.seconds[0]) == [about(10), about(30), about(35)]

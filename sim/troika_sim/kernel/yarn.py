@@ -194,6 +194,9 @@ def _offer(world: World, index: int, node: int) -> int:
             continue
         fits = _has_room(world.nodes[node], world.rules[0], pool.memory_mb, pool.vcores)
         if not (fits and queue_admits(world.queues, application.queue, pool.memory_mb)):
+            # No request passes one of higher priority. The master withdraws reducers for a waiting map, not for a copy.
+            if pool.feeder != NONE and not world.pools[pool.feeder].pending:
+                return _REFUSED
             continue
         verdict, task = _choose(world, number, node)
         if verdict != _PASSED:
