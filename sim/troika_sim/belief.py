@@ -24,8 +24,8 @@ _WRONGNESS = np.array([0.5, 1.0, 2.0, 4.0, 8.0])
 _WRONGNESS_ODDS = np.array([0.3, 0.45, 0.17, 0.06, 0.02])
 _SUSPECT = 2.0
 """A wrongness above which the simulator is weighed against having none."""
-_TRUST = math.log(20)
-"""The log odds on the simulator, before any run."""
+_TRUST = math.log(1000)
+"""The log odds on the simulator, before any run. One effect that it misses must not cost all those that it knows."""
 
 
 @dataclass(frozen=True)

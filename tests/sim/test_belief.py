@@ -45,3 +45,11 @@ def test_a_simulator_that_is_backwards_is_dropped_and_a_sound_one_never_is():
     sound = [Observation([x], 100 * 2**x, 103 * 2**x) for x in xs]
     assert not backwards.trusts_simulator
     assert Belief([*sound, Observation([0.1], 100, 300, is_lower_bound=True)]).trusts_simulator
+
+
+def test_one_miss_does_not_cost_what_else_the_simulator_knows():
+    """The times are a real TeraSort's. The simulator was 18% off for one, and right that the next would be slow."""
+    runs = [([0, 0], 61.4, 64.1), ([2, 0], 42.9, 42.4), ([2, 0.25], 44.4, 41.7), ([1.9, 0], 49.3, 41.7)]
+    belief = Belief([Observation(*run) for run in runs])
+    assert belief.trusts_simulator
+    assert believed(belief, [2, 1.5], 97.2)[0] == pytest.approx(87.5, rel=0.2)
