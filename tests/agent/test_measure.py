@@ -17,11 +17,7 @@ from troika_sim.errors import InputError
 
 CPUS = "".join(f"processor\t: {n}\nmodel name\t: Xeon 3GHz\n" for n in range(16))
 FREE = "        total   used   free\nMem:  67108864   100   200\nSwap:  0 0 0\n"
-NETPERF = (
-    "MIGRATED TCP STREAM TEST from 0.0.0.0 () port 0 AF_INET to w2 () port 12867 AF_INET\n"
-    "Recv   Send    Send\nSocket Socket  Message  Elapsed\nSize   Size    Size     Time     Throughput\n"
-    "bytes  bytes   bytes    secs.    10^6bits/sec\n\n131072  16384  16384    1.01      941.37   \n"
-)
+NETPERF = "speed:  941.37 \n"
 racked = st.lists(st.integers(0, 4), min_size=2, max_size=60).map(lambda r: {f"w{n}": f"/{x}" for n, x in enumerate(r)})
 
 

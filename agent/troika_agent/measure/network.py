@@ -13,11 +13,14 @@ _SERVER = (
     'timeout 30 netserver -4 -D -f -N -L "$1" -p "$2" >/dev/null 2>&1 & server=$!; '
     'echo started; cat >/dev/null; kill "$server"; wait'
 )
+# A first transfer warms the path and sizes the second to a quarter of a second, which netperf cannot time by itself.
 _CLIENT = (
-    'for try in 1 2 3; do sleep 0.1; timeout 8 netperf -4 -H "$1" -p "$2" -l 1 -f m -- -P ",$3" && break; '
-    "test $? = 124 && break; done"
+    'send() { timeout 8 netperf -4 -H "$1" -p "$2" -l "-$4" -f m -P 0 -v 0 -- -P ",$3"; }; '
+    'for pause in 0.02 0.1 0.3; do sleep $pause; rough=$(send "$@" 2000000) && break; '
+    'test $? = 124 && exit; rough=; done; test -n "$rough" || exit; '
+    'size=$(( (${rough%.*} + 1) * 31250 )); echo "speed: $(send "$@" $((size < 2000000000 ? size : 2000000000)))"'
 )
-_RESULT = re.compile(r"^ *\d+ +\d+ +\d+ +[\d.]+ +([\d.]+) *$", re.MULTILINE)
+_RESULT = re.compile(r"^speed: *(\d+\.\d+) *$", re.MULTILINE)
 
 
 @dataclass(frozen=True)

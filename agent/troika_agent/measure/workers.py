@@ -93,7 +93,8 @@ def measure(racks: Mapping[str, str], method: Method, say: Callable[[str], None]
         with reached(list(batch), method.ssh_config) as (workers, pool):
             answering = {name: worker for name, worker in workers.items() if worker.shell}
             say(f"Testing the disks of {len(answering)}")
-            disk_tests = [pool.submit(_test_disks, worker, method) for worker in answering.values()]
+            # Not beside the link tests, as both need the processor.
+            list(pool.map(lambda worker: _test_disks(worker, method), answering.values()))
             able = {name: batch[name] for name, worker in answering.items() if worker.host.tools >= network.TOOLS}
             planned = _rounds(able)
             for name, worker in answering.items():
@@ -103,8 +104,6 @@ def measure(racks: Mapping[str, str], method: Method, say: Callable[[str], None]
                 say(f"Testing links, round {number} of {len(planned)}")
                 for running in [pool.submit(_test_link, workers, test, method.port) for test in tests]:
                     running.result()
-            for running in disk_tests:
-                running.result()
         everyone |= workers
     return everyone
 
