@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 
 _COLOURS = ("#2f6db3", "#e08a1e", "#3a9a5b", "#8a5fb5", "#2aa1a8", "#a5753f")
 _GREY, _RED = "#9aa3ad", "#c8412f"
+_LOST = "killed or failed"
 _VECTOR_MARKS = 1500
 """More than these are drawn as pixels, which keeps the page small."""
-_ROLES = {"baseline": _GREY, "confirm present": _GREY, "simulator": _COLOURS[0], "model": _COLOURS[0]}
+_ROLES = {"baseline": _GREY, "confirm present": _GREY, "simulator": _COLOURS[0], "model": _COLOURS[3]}
 _ROLES |= {"spsa": _COLOURS[1], "confirm winner": _COLOURS[2]}
 
 # Names come from other people's jobs, and a dollar sign in one is not the start of a formula.
@@ -42,7 +43,7 @@ def timelines(runs: Sequence[tuple[str, Run]]) -> Figure:
     kinds: dict[str, str] = {}
     for axes, (title, run) in zip(figure.subplots(len(runs), sharex=True, squeeze=False)[:, 0], runs, strict=True):
         bars = sorted(
-            (offset + task.start, offset + task.end, kind if task.succeeded else "lost")
+            (offset + task.start, offset + task.end, kind if task.succeeded else _LOST)
             for app in run.applications
             for offset in [(app.started_ms - run.started_ms) / 1000]
             for task in app.tasks
@@ -53,7 +54,7 @@ def timelines(runs: Sequence[tuple[str, Run]]) -> Figure:
         for start, end, _ in bars:
             rows.append(heapq.heappop(busy)[1] if busy and busy[0][0] <= start else len(busy))
             heapq.heappush(busy, (end, rows[-1]))
-        colours = [kinds.setdefault(own, _GREY if own == "lost" else _COLOURS[len(kinds) % 6]) for *_, own in bars]
+        colours = [kinds.setdefault(own, _GREY if own == _LOST else _COLOURS[len(kinds) % 6]) for *_, own in bars]
         gap, width = run.seconds / 700, float(np.clip(60 / max(1, len(busy)), 0.3, 9))
         starts, ends = [own[0] for own in bars], [max(own[0] + gap, own[1] - gap) for own in bars]
         axes.hlines(rows, starts, ends, colours, linewidth=width, rasterized=len(bars) > _VECTOR_MARKS)
@@ -85,7 +86,7 @@ def progress(trials: Sequence[Trial], by_cost: bool) -> Figure:
     axes.bar(range(1, len(trials) + 1), heights, color=colours, hatch=["//" * own.on_sample for own in trials])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     patches = [Patch(color=colour, label=label) for label, colour in dict(zip(labels, colours, strict=True)).items()]
-    figure.legend(handles=patches, loc="outside upper center", ncols=5)
+    figure.legend(handles=patches, loc="outside upper center", ncols=4 if len(patches) < 5 else 3)
     return figure
 
 

@@ -17,7 +17,7 @@ from troika_sim import settings as s
 from troika_sim.backtest import held_out
 from troika_sim.errors import InputError
 from troika_sim.settings import Settings
-from troika_tuner import explain, standing, store
+from troika_tuner import explain, releases, standing, store
 from troika_tuner.config import Config, Job
 from troika_tuner.explain import Change
 from troika_tuner.loop import Loop
@@ -107,9 +107,8 @@ def _of_tuning(section: Section, loop: Loop, job: Job, tuning: Tuning) -> None:
     if not sound:
         return
     if tuning.verdict and changes:
-        section.summary = " ".join(
-            dict.fromkeys([tuning.verdict.summary, section.summary.removeprefix(tuning.verdict.summary).strip()])
-        )
+        more = section.summary.removeprefix(tuning.verdict.summary).strip().removeprefix(releases.spelt(changes))
+        section.summary = f"{tuning.verdict.summary} {more.strip()}".strip()
         section.changes = [Change(key, "before", text, "") for key, text in s.spelt(changes).items()]
     shown = {"Before": ("baseline", "confirm present"), "After": ("confirm winner",) * bool(changes)}
     last = {title: [own for own in sound if own.role in roles][-1:] for title, roles in shown.items()}
