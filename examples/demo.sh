@@ -13,7 +13,9 @@ troika sandbox up --dir "$sandbox"
 echo "Generating 1 GB of input"
 hadoop jar "$sandbox/examples.jar" teragen 10000000 /data/terasort 2>teragen.log
 
-troika-agent probe --input /data/terasort --force
-cp "$examples/troika.toml" "$sandbox/examples.jar" .
+# With copies of the site files, the folder's commands still work once the sandbox is gone.
+cp -r "$examples/troika.toml" "$sandbox/examples.jar" "$sandbox/conf" .
+troika-agent probe --conf conf --input /data/terasort --force
 rm -rf .troika # An earlier demo's trials were on another sandbox.
 troika tune terasort
+troika report --output "$PWD/report.html"
