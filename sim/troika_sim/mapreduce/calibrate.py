@@ -51,7 +51,7 @@ class Replay:
     def simulated(self, costs: Floats, expected: Floats) -> Floats:
         """Each task gets the CPU that it counted and not `expected`, so its time shows what no counter does."""
         side, quantities = c.side_share(costs), self.quantities.copy()
-        luck = np.nan_to_num(self.counted / expected, nan=1.0)
+        luck = np.where(np.isnan(self.counted), 1.0, self.counted / expected)
         quantities[:, :, : c.COUNTED] *= luck[:, None, None]
         self.load.pools["start_cpu"][:2] = costs[c.JVM_START] * (1 - side)
         self.load.pools["start_side_cpu"][:2] = costs[c.JVM_START] * side
@@ -63,7 +63,8 @@ class Replay:
         expected = c.counted_seconds(self.quantities, costs)
         counted = np.log((expected + 0.2) / (self.counted + 0.2)) / 0.06
         timed = np.log((self.simulated(costs, expected) + 2) / (self.durations + 2)) / 0.035
-        return np.nan_to_num(np.column_stack([counted, timed]) * self.weights[:, None]).ravel()
+        misfits = np.column_stack([counted, timed]) * self.weights[:, None]
+        return np.where(np.isnan(misfits), 0.0, misfits).ravel()
 
 
 def replay(application: Application, data: Volumes, cluster: Cluster, most_tasks: int = _REPLAYED_TASKS) -> Replay:

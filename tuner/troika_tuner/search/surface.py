@@ -1,5 +1,6 @@
 """Response surfaces: finds the least of a function that is cheap, but not cheap enough to try everywhere."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -29,6 +30,8 @@ class Scores:
     def __init__(self, space: Space, evaluate: Evaluate) -> None:
         self.space, self._evaluate = space, evaluate
         self.known: dict[Point, float] = {}
+        changes = self._changes = functools.cache(space.changes)
+        self._permits = functools.cache(lambda point: space.permits(changes(point)))
 
     def permitted(self, points: Iterable[Point], count: int) -> list[Point]:
         """The first so many that are new and break no constraint."""
@@ -36,13 +39,13 @@ class Scores:
         for point in points:
             if len(found) == count:
                 break
-            if point not in self.known and self.space.permits(self.space.changes(point)):
+            if point not in self.known and self._permits(point):
                 found[point] = None
         return list(found)
 
     def best(self, points: Sequence[Point]) -> Point:
         new = self.permitted(points, len(points))
-        scores = self._evaluate([self.space.changes(point) for point in new])
+        scores = self._evaluate([self._changes(point) for point in new])
         present = self.space.present
         for point, score in zip(new, scores, strict=True):
             self.known[point] = score + self.space.reluctance * sum(map(int.__ne__, point, present))
