@@ -69,7 +69,7 @@ def status(config_file: ConfigFile = None, json: Json = False) -> None:
     show(
         f"Tonight: {len(spent)} of {config.daemon.max_runs} runs."
         if night
-        else f"Now {window.why_closed(time.time())}."
+        else f"No trials now, as {window.why_closed(time.time())}."
     )
     if last:
         show(f"Last cycle: {last}")
