@@ -20,15 +20,16 @@ def test_it_tells_systemd_serves_metrics_refuses_a_twin_and_kills_its_trial_on_s
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     site.write(daemon=f"window = '00:00-24:00'\nmetrics_port = {port}")
-    site.cluster.now = time.time()
+    site.cluster.now = int(time.time()) + 0.0009  # Within a millisecond, which a start time must not round up.
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0troika-test-{port}")
         systemd.settimeout(60)
         env = os.environ | {"NOTIFY_SOCKET": f"@troika-test-{port}"}
         with subprocess.Popen([TROIKA, "daemon"], env=env, stderr=subprocess.PIPE, text=True) as daemon:
             try:
-                heard = set()
+                heard, deadline = set(), time.monotonic() + 60
                 while not {"READY=1", "WATCHDOG=1", "STATUS=Waited"} <= heard:
+                    assert time.monotonic() < deadline, heard
                     heard.add(systemd.recv(1000).decode().split()[0])
                 assert "troika_trials_running 1.0" in requests.get(f"http://127.0.0.1:{port}", timeout=9).text
                 assert "Another troika" in subprocess.run([TROIKA, "daemon"], capture_output=True, text=True).stderr
