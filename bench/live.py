@@ -135,11 +135,12 @@ class Bench:
             _, baseline = self.ours(opened, "time", None, 1)
         with self.opened("peer") as opened:
             loop, venue = self.loop(opened, "time", baseline)
+            space = baseline_space(loop, venue)
             for goal in ("time", "cost"):
                 for stage, most in enumerate((FEW_RUNS, RUNS)):
                     with self.opened(goal) as own:
                         ours, _ = self.ours(own, goal, baseline, most)
-                    theirs = self.theirs(loop, venue, baseline_space(loop, venue), ours[0], goal)
+                    theirs = self.theirs(loop, venue, space, ours[0], goal)
                     tried = {"Troika": ours, "Optuna GP": theirs}
                     winners = {who: min(sound(own), key=lambda run: run[goal])["changes"] for who, own in tried.items()}
                     again = self.again(loop, venue, winners, goal, stage)

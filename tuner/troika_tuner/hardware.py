@@ -26,18 +26,25 @@ def read_catalogue(path: Path) -> Catalogue:
     return catalogue
 
 
+def _table(lines: list[str], path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The columns' names, and the rows under them with their line numbers."""
+    for delimiter in ",;\t":
+        rows = enumerate((next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines), 1)
+        for _, row in rows:
+            heads = [cell.strip().lower() for cell in row]
+            if {"nodes", "seconds"} <= set(heads):
+                return heads, list(rows)
+    raise InputError(f"{path}: needs a line that names the columns nodes and seconds.")
+
+
 def read_timings(path: Path) -> dict[int, float]:
     """The mean seconds at each node count, from a CSV file with those two columns, under any title."""
     lines = read_text(path).splitlines()
     if len(lines) > _MOST_TIMINGS or any(len(line) > _LONGEST_LINE for line in lines):
         raise InputError(f"{path}: is over the limit of {_MOST_TIMINGS:,} lines of {_LONGEST_LINE:,} characters.")
-    tables = ([next(csv.reader([line], delimiter=own, skipinitialspace=True)) for line in lines] for own in ",;\t")
-    named = ((rows, at, [cell.strip().lower() for cell in row]) for rows in tables for at, row in enumerate(rows, 1))
-    rows, above, heads = next((own for own in named if {"nodes", "seconds"} <= set(own[2])), ([], 0, []))
-    if not heads:
-        raise InputError(f"{path}: needs a line that names the columns nodes and seconds.")
+    heads, rows = _table(lines, path)
     found: dict[int, list[float]] = {}
-    for number, row in enumerate(rows[above:], above + 1):
+    for number, row in rows:
         if not "".join(row).strip():
             continue
         try:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,7 +92,8 @@ class MapReduceModel:
     end_seconds: float
     variation: float
     queue_setting: str = s.QUEUE
-    _splits: dict[object, Splits] = field(default_factory=dict)
+    _splits: dict[object, Splits] = field(default_factory=dict, init=False)
+    _readers: dict[int, "MapReduceModel"] = field(default_factory=dict, init=False)
 
     def failure(self, settings: Settings, cluster: Cluster, scale: float) -> str | None:
         return limits.failure(self.memory, settings, cluster)
@@ -105,12 +105,8 @@ class MapReduceModel:
             return self
         if count not in self._readers:
             part = InputFile(sum(file.size_bytes for file in files) // count, files[0].block_bytes, ())
-            self._readers[count] = replace(self, input=replace(self.input, files=(part,) * count, seen={}), _splits={})
+            self._readers[count] = replace(self, input=replace(self.input, files=(part,) * count, seen={}))
         return self._readers[count]
-
-    @cached_property
-    def _readers(self) -> dict[int, "MapReduceModel"]:
-        return {}
 
     def rewritten(self, block_bytes: int | None, copies: int | None) -> "MapReduceModel":
         """The same job once its input has this block size, or this many copies."""
@@ -119,7 +115,7 @@ class MapReduceModel:
             for own in self.input.files
         )
         given = replace(self.input, files=files, copies=copies or self.input.copies, seen={})
-        return replace(self, input=given, _splits={})
+        return replace(self, input=given)
 
     def splits(self, settings: Settings, cluster: Cluster, scale: float) -> Splits:
         given = self.input
