@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from tests.agent.tezlog import Query, Session, join
 from tests.engines.sparkjob import SparkJob, node
-from troika_agent.history.local import read_history
+from troika_agent.history.local import read_all, read_history
 from troika_agent.history.mapreduce import attempts
 from troika_sim.cluster import Cluster, Node, Scheduler
 from troika_sim.engines.mapreduce.details import MAP
@@ -67,3 +68,16 @@ def test_a_spark_scan_of_a_store_follows_the_link(tmp_path, location, is_store):
 def test_links_that_were_faster_than_described_do_not_slow_the_replay(tmp_path):
     application = spark_run(tmp_path, "s3a://b/in", task_input_mb=2048)
     assert seconds_on(on_four_nodes(application)) == pytest.approx(application.seconds, rel=0.1)
+
+
+@pytest.mark.parametrize(("scheme", "is_store"), [("S3A", True), ("HDFS", False)])
+def test_a_hive_scan_of_a_store_follows_the_link_and_not_the_disk(tmp_path, scheme, is_store):
+    vertices = join()
+    for vertex in vertices[:2]:
+        vertex.counters[f"{scheme}_BYTES_READ"] = vertex.counters["INPUT_SPLIT_LENGTH_BYTES"]
+    (dag,) = read_all(Session(Query(vertices=vertices)).simple(tmp_path))
+    predictor = learn([Run((dag,))], Cluster((Node("w1", 4, yarn_memory_mb=5120),), Scheduler(min_mb=256, step_mb=256)))
+    assert seconds_on(predictor) == pytest.approx(dag.seconds, rel=0.1)
+    work = predictor.simulator.lower(predictor.job.settings({}), 1)[1].work[:9, 2]
+    assert (work[:, t.INPUT].sum(), work[:, t.READ].any()) == (pytest.approx(1240 * 2**20 * is_store), not is_store)
+    assert (seconds_on(predictor, network_mbit_s=40) > 1240 * 2**20 / 5e6) == is_store

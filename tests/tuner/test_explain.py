@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from troika_sim.predict.predictor import Prediction
 from troika_tuner.analysis.explain import explain_changes
+from troika_tuner.search.objective import Objective
 
 
 class Table:
@@ -23,7 +24,7 @@ class Table:
 
 
 def explain(seconds_of, keys):
-    return explain_changes(Table(seconds_of), dict.fromkeys(keys, "new"), False, dict.fromkeys(keys, "old"))
+    return explain_changes(Table(seconds_of), dict.fromkeys(keys, "new"), Objective(), dict.fromkeys(keys, "old"))
 
 
 def test_changes_that_gain_only_together_share_one_worth():

@@ -86,7 +86,7 @@ def test_a_reason_starts_from_the_present_settings(own):
     first = own["star-00"]
     roomy = replace(first.cluster, nodes=(replace(first.cluster.nodes[0], cores=16, yarn_memory_mb=65536),))
     predictor = learn([first.measured], roomy, ran_on=first.cluster)
-    changes = explain_changes(predictor, {s.EXECUTORS: 4, s.EXECUTOR_CORES: 2}, by_cost=False)
+    changes = explain_changes(predictor, {s.EXECUTORS: 4, s.EXECUTOR_CORES: 2}, Objective())
     assert {effect for change in changes for effect in re.findall(r"tasks at once: \d+ -> \d+", change.reason)} == {
         "tasks at once: 2 -> 8"
     }

@@ -1,6 +1,7 @@
 """Which URIs Troika can reach. An error here never quotes one, as an object store's URI may hold its keys."""
 
 import re
+from collections.abc import Mapping
 
 from troika_agent.files import ElsewhereError
 from troika_agent.fs.base import split
@@ -16,6 +17,11 @@ _BUCKET = r"[A-Za-z0-9][\w.-]*"
 
 def is_in_store(uri: str) -> bool:
     return split(uri).scheme in STORE_SCHEMES
+
+
+def store_bytes_read(counters: Mapping[str, int]) -> int:
+    """From a task's FileSystemCounter group."""
+    return sum(counters.get(f"{scheme.upper()}_BYTES_READ", 0) for scheme in ALL_STORE_SCHEMES)
 
 
 def refuse_unreadable(uri: str) -> None:

@@ -11,6 +11,11 @@ _BUSIEST_LINK = 0.5
 """A judgement, so that a link of unknown speed is not taken for the bottleneck."""
 
 
+def is_from_store(tasks: Sequence[Task]) -> bool:
+    """Most of their input."""
+    return 2 * sum(task.input_bytes for task in tasks if task.reads_store) > sum(task.input_bytes for task in tasks)
+
+
 def link_share(tasks: Sequence[Task], cluster: Cluster) -> float:
     """The share of these tasks' input that is charged to links: all, unless they read more than those could carry.
 

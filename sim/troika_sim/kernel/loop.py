@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     """From the first ApplicationMaster's start to each application's end, by seed. Infinite if it never ends."""
     starts: Table
     memory_mb_seconds: Table
+    vcore_seconds: Table
     peak_mb: Table
     nodes: Table
     queues: Table
@@ -133,6 +134,7 @@ def _run(world: World) -> None:
             _act(world, demand // a.SLOTS)
     for application in world.applications:
         application.memory_mb_seconds += application.used_mb * world.shares.now[0]
+        application.vcore_seconds += application.used_vcores * world.shares.now[0]
 
 
 @inner
@@ -176,7 +178,7 @@ def _compile(sources: str) -> Any:
         lists = np.empty(2 * len(load.pools) * len(site.nodes) + t.LINKS * len(load.tasks), np.int64)
         container_table, actor_table = np.empty(containers, t.CONTAINER), np.empty(actors, t.ACTOR)
         shape = (seeds, len(load.applications))
-        ends, starts, memory = np.empty(shape), np.empty(shape), np.empty(shape)
+        ends, starts, memory, vcores = np.empty(shape), np.empty(shape), np.empty(shape), np.empty(shape)
         peak = np.empty(seeds)
         seed = 0
         while True:
@@ -204,10 +206,11 @@ def _compile(sources: str) -> Any:
                 ends[seed, index] = world.applications[index].ended - origin
                 starts[seed, index] = world.applications[index].started - origin
                 memory[seed, index] = world.applications[index].memory_mb_seconds
+                vcores[seed, index] = world.applications[index].vcore_seconds
             peak[seed] = rules.peak_mb
             seed += 1
             if seed == seeds:
-                return Outcome(ends, starts, memory, peak, world.nodes, world.queues, world.tasks)
+                return Outcome(ends, starts, memory, vcores, peak, world.nodes, world.queues, world.tasks)
 
     return run_all
 

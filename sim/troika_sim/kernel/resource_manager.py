@@ -12,14 +12,17 @@ _REFUSED, _DELAYED, _LOCAL, _OFF_SWITCH = range(4)
 @inner
 def account(world: World, application: int, node: int, memory_mb: int, vcores: int) -> None:
     """Takes resources, or with negative amounts gives them back."""
-    rules, host, queue = world.rules[0], world.nodes[node], world.applications[application].queue
+    rules, host, holder = world.rules[0], world.nodes[node], world.applications[application]
     host.used_mb += memory_mb
     host.used_vcores += vcores
     host.peak_mb = max(host.peak_mb, host.used_mb)
     rules.used_mb += memory_mb
     rules.peak_mb = max(rules.peak_mb, rules.used_mb)
-    world.applications[application].memory_mb_seconds -= memory_mb * world.shares.now[0]
-    world.applications[application].used_mb += memory_mb
+    holder.memory_mb_seconds -= memory_mb * world.shares.now[0]
+    holder.vcore_seconds -= vcores * world.shares.now[0]
+    holder.used_mb += memory_mb
+    holder.used_vcores += vcores
+    queue = holder.queue
     while queue != NONE:
         row = world.queues[queue]
         row.used_mb += memory_mb

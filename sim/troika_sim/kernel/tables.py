@@ -55,8 +55,9 @@ QUEUE = _row(
 APPLICATION = _row(
     ints="queue am_mb first_stage last_stage first_pool pools",
     floats="gap jitter am_heartbeat linger least_seconds",
-    state_ints="state node heartbeat_due used_mb granted tried",
-    state_floats="submitted started ended heartbeat_origin next_speculation memory_mb_seconds paused_until",
+    state_ints="state node heartbeat_due used_mb used_vcores granted tried",
+    state_floats="submitted started ended heartbeat_origin next_speculation memory_mb_seconds vcore_seconds"
+    " paused_until",
 )
 """It is submitted `gap` seconds after those that it waits for, and up to `jitter` later. Its ApplicationMaster keeps
 its container for `linger` seconds after the end. No prediction may be below `least_seconds`, its CPU over its slots."""

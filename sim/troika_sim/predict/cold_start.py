@@ -40,6 +40,7 @@ def first_prediction(
         low=min(light.seconds, usual.seconds) / _SPEED_FACTOR,
         high=max(heavy.seconds, usual.seconds) * _SPEED_FACTOR,
         memory_gb_seconds=usual.memory_gb_seconds,
+        vcore_seconds=usual.vcore_seconds,
         peak_mb=usual.peak_mb,
         unseen="this job's work",
     )

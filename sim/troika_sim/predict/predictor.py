@@ -33,6 +33,8 @@ class Prediction:
     low: float
     high: float
     memory_gb_seconds: float
+    vcore_seconds: float = 0.0
+    """Zero where no simulator is behind it."""
     fails: str | None = None
     peak_mb: float = 0.0
     std: float = 0.0
@@ -44,7 +46,8 @@ class Prediction:
 
     @classmethod
     def failing(cls, cause: str) -> "Prediction":
-        return cls(seconds=math.inf, low=math.inf, high=math.inf, memory_gb_seconds=math.inf, fails=cause)
+        never = math.inf
+        return cls(seconds=never, low=never, high=never, memory_gb_seconds=never, vcore_seconds=never, fails=cause)
 
 
 class Forecaster(Protocol):
@@ -125,6 +128,7 @@ class Predictor:
             low=seconds / range_factor,
             high=seconds * range_factor,
             memory_gb_seconds=result.memory_gb_seconds * factor,
+            vcore_seconds=result.vcore_seconds * factor,
             peak_mb=result.peak_mb,
             std=std,
             unseen=mechanism,

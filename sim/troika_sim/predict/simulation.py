@@ -30,6 +30,7 @@ class SimulatedRun:
     spread: float = 0.0
     """Of log seconds, over the draws."""
     memory_gb_seconds: float = 0.0
+    vcore_seconds: float = 0.0
     peak_mb: float = 0.0
     least_seconds: float = 0.0
     """What its measured CPU needs of its slots."""
@@ -125,6 +126,7 @@ class Simulator:
             seconds=float(np.exp(mean)),
             spread=spread,
             memory_gb_seconds=memory,
+            vcore_seconds=float(outcome.vcore_seconds[:, :steps].sum()) / len(logs),
             peak_mb=float(outcome.peak_mb.max()),
             least_seconds=float(load.applications["least_seconds"][:steps].max()),
         )

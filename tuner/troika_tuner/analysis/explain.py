@@ -14,6 +14,7 @@ from troika_sim.settings import CATALOGUE, Settings, bare, step_of
 from troika_sim.space import Space
 from troika_sim.values import Kind, spell
 from troika_tuner.search.dimensions import whole_space
+from troika_tuner.search.objective import Objective
 
 _LISTED_FACTS = 2
 
@@ -25,7 +26,7 @@ class Change:
     new: str
     reason: str
     worth: float = 0.0
-    """Seconds saved, or GB-seconds where cost is the goal. Of changes that share a reason, the first has it all."""
+    """What it saves, in the objective's unit. Of changes that share a reason, the first has it all."""
 
 
 class _Move(NamedTuple):
@@ -41,7 +42,7 @@ def _plan_moves(
     predictor: Forecaster,
     changes: Settings,
     decisions: list[list[str]],
-    by_cost: bool,
+    objective: Objective,
     complete: Callable[[Settings], Settings],
 ) -> list[_Move]:
     """Takes the decision that gains most first.
@@ -52,7 +53,7 @@ def _plan_moves(
 
     def figures(candidates: list[Settings]) -> list[float]:
         predictions = predictor.predict_all([(candidate, 1.0) for candidate in candidates])
-        return [round(found.memory_gb_seconds if by_cost else found.seconds, 1) for found in predictions]
+        return [round(objective.figure(found), 1) for found in predictions]
 
     figure_before, final_figure = figures([{}, changes])
     before: Settings = {}
@@ -70,14 +71,13 @@ def _plan_moves(
     return moves
 
 
-def _state_worth(move: _Move, is_several: bool, by_cost: bool) -> str:
-    unit = "GB-seconds" if by_cost else "s"
+def _state_worth(move: _Move, is_several: bool, objective: Objective) -> str:
     together = " together" if is_several else ""
     if not math.isfinite(move.worth):
         return "The simulator expects the job to fail " + ("without this." if move.worth > 0 else "with this.")
     if move.worth < 0:
-        return f"Costs about {-move.worth:,.1f} {unit}{together}."
-    return f"Worth about {move.worth:,.1f} {unit}{together}." if move.worth else "Little effect by itself."
+        return f"Costs about {-move.worth:,.1f} {objective.unit}{together}."
+    return f"Worth about {move.worth:,.1f} {objective.unit}{together}." if move.worth else "Little effect by itself."
 
 
 def _differ(old: float, new: float) -> bool:
@@ -122,7 +122,7 @@ def _follows(space: Space, changes: Settings, key: str) -> bool:
     return (key, changes[key]) in space.completes(others).items()
 
 
-def _explain_simulated(predictor: Predictor, changes: Settings, by_cost: bool) -> list[Change]:
+def _explain_simulated(predictor: Predictor, changes: Settings, objective: Objective) -> list[Change]:
     space = whole_space(predictor)
     companion_reasons = {key: why for step in predictor.job.steps for key, why in step.engine.companions.items()}
     companions = [key for key in changes if bare(key) in companion_reasons and _follows(space, changes, key)]
@@ -135,25 +135,25 @@ def _explain_simulated(predictor: Predictor, changes: Settings, by_cost: bool) -
 
     old, new = {key: _present_text(predictor, key) for key in changes}, s.spelt(changes)
     explained = []
-    for move in _plan_moves(predictor, changes, decisions, by_cost, space.completes):
+    for move in _plan_moves(predictor, changes, decisions, objective, space.completes):
         is_several = move.keys not in decisions
-        reason = _state_effects(predictor, move, changes) + _state_worth(move, is_several, by_cost)
+        reason = _state_effects(predictor, move, changes) + _state_worth(move, is_several, objective)
         explained += _list_changes(move, reason, old, new)
     return explained + [Change(key, old[key], new[key], companion_reasons[bare(key)]) for key in companions]
 
 
 def explain_changes(
-    predictor: Forecaster, changes: Settings, by_cost: bool, present: Mapping[str, str] | None = None
+    predictor: Forecaster, changes: Settings, objective: Objective, present: Mapping[str, str] | None = None
 ) -> list[Change]:
     """`present` is for a black box: the text that each of its settings has now."""
     if not changes:
         return []
     if isinstance(predictor, Predictor):
-        return _explain_simulated(predictor, changes, by_cost)
+        return _explain_simulated(predictor, changes, objective)
     assert present is not None
     explained = []
-    for move in _plan_moves(predictor, changes, [[key] for key in changes], by_cost, dict):
-        explained += _list_changes(move, _state_worth(move, len(move.keys) > 1, by_cost), present, changes)
+    for move in _plan_moves(predictor, changes, [[key] for key in changes], objective, dict):
+        explained += _list_changes(move, _state_worth(move, len(move.keys) > 1, objective), present, changes)
     return explained
 
 

@@ -12,7 +12,7 @@ from troika_sim.run import Run
 from troika_tuner.analysis import bill, findings, waste
 from troika_tuner.analysis.bill import Resources, Row, RunCost
 from troika_tuner.analysis.listing import Listing
-from troika_tuner.analysis.potential import Candidate, Potential, ReadRuns, estimate
+from troika_tuner.analysis.potential import Candidate, Limits, Potential, ReadRuns, estimate
 from troika_tuner.analysis.summaries import ListedRun
 from troika_tuner.config.prices import Prices
 
@@ -48,7 +48,7 @@ def jobs_in(listing: Listing, prices: Prices, cluster: Path | None, most_simulat
     ranked = waste.ranked(run.summary.usage for run in listing.runs)
     simulated = [job.key for job in ranked if job.runs > job.unsuccessful][:most_simulated]
     starts = {key: _latest_steps(by_job[key], by_query) for key in simulated}
-    candidates = {steps[0].source.where: _candidate(steps, by_job) for steps in starts.values()}
+    candidates = {steps[0].source.where: _candidate(steps, by_job, prices) for steps in starts.values()}
     estimates = dict(zip(candidates, estimate(list(candidates.values()), listing.cache, cluster), strict=True))
     potentials = {key: estimates[steps[0].source.where] for key, steps in starts.items()}
     jobs = []
@@ -108,7 +108,7 @@ def _binding_runs(runs: Sequence[ListedRun]) -> list[ListedRun]:
     return [run for _, run in highest.values()]
 
 
-def _candidate(steps: Sequence[ListedRun], by_job: Mapping[waste.JobKey, list[ListedRun]]) -> Candidate:
+def _candidate(steps: Sequence[ListedRun], by_job: Mapping[waste.JobKey, list[ListedRun]], prices: Prices) -> Candidate:
     binding = [run for step in steps for run in _binding_runs(by_job[step.summary.usage.job])]
     start = [step.source for step in steps]
     by_place = {source.where: source for run in binding for source in (*run.earlier_attempts, run.source)}
@@ -118,6 +118,7 @@ def _candidate(steps: Sequence[ListedRun], by_job: Mapping[waste.JobKey, list[Li
         read=partial(_read, start, evidence),
         stamp=stamps if all(stamps) else (),
         is_local=all(source.is_local for source in (*start, *evidence)),
+        limits=Limits(vcore_weight=prices.vcore_weight),
     )
 
 

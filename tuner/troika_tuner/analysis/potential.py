@@ -1,4 +1,4 @@
-"""Estimates how much of a job's memory-hours safe settings could save, or says why none."""
+"""Estimates how much of a job's cost safe settings could save, or says why none."""
 
 import dataclasses
 import operator
@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from troika_agent.files import read_bytes
 from troika_agent.terminal import format_internal_error, say
 from troika_sim import engines
 from troika_sim import settings as s
 from troika_sim.errors import TroikaError
-from troika_sim.run import Application, Run
+from troika_sim.run import Run
 from troika_sim.settings import Settings
 from troika_tuner.analysis.cache import Cache
 from troika_tuner.analysis.workers import workers
@@ -29,7 +28,7 @@ _JOBS_WORTH_PROCESSES = 20
 
 class Potential(msgspec.Struct, frozen=True):
     share: float | None
-    """None if the job cannot be simulated."""
+    """Of its memory-hours. None if the job cannot be simulated."""
     reason: str | None = None
     """Why there is no saving, or no figure."""
     vcore_share: float = 0.0
@@ -40,13 +39,14 @@ class Potential(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What the job's owner lets change, and how long a run may then take."""
+    """What the job's owner lets change, how long a run may then take, and what its cost is."""
 
     allow: Sequence[str] = ()
     pinned: Sequence[str] = ()
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     most_slowdown: float = MOST_SLOWDOWN
     deadline_seconds: float | None = None
+    vcore_weight: float = 0.0
 
 
 class ReadRuns(NamedTuple):
@@ -124,7 +124,7 @@ def _simulate(candidate: Candidate, cluster_file: Path | None) -> Potential:
     if before.fails:
         return Potential(None, f"On this cluster its present settings would fail: {before.fails}.")
     most_seconds = limits.deadline_seconds or limits.most_slowdown * before.seconds
-    objective = Objective("cost", most_seconds=max(before.high, most_seconds))
+    objective = Objective("cost", most_seconds=max(before.high, most_seconds), vcore_weight=limits.vcore_weight)
     job, allowed = predictor.job, permissions.space(predictor)
 
     def asked(changes: Settings) -> list[float]:
@@ -139,24 +139,15 @@ def _simulate(candidate: Candidate, cluster_file: Path | None) -> Potential:
     # The full search makes these single moves too, so it finds no less. They take a seventh of its simulations.
     changes = space.changes(polish(Scores(space, objective.evaluator(predictor)), space.present))
     after = predictor.predict(changes)
-    memory_ratio = after.memory_gb_seconds / before.memory_gb_seconds
-    if 1 - memory_ratio <= _LEAST_PRINTED:
+    if 1 - objective.cost(after) / objective.cost(before) <= _LEAST_PRINTED:
+        saved = "money" if limits.vcore_weight else "memory"
         reasons = constraints_on(predictor, permissions).sentences()
         return Potential(
-            0.0, " ".join(["The simulator finds no single change that is allowed and saves memory.", *reasons])
+            0.0, " ".join([f"The simulator finds no single change that is allowed and saves {saved}.", *reasons])
         )
-    applications = [step.application for step in job.steps]
-    vcores_before, vcores_after = (_vcores_an_mb(applications, job.settings(made)) for made in ({}, changes))
     return Potential(
-        share=round(1 - memory_ratio, 3),
-        vcore_share=round(1 - memory_ratio * vcores_after / vcores_before, 3) if vcores_before else 0.0,
+        share=round(1 - after.memory_gb_seconds / before.memory_gb_seconds, 3),
+        vcore_share=round(1 - after.vcore_seconds / before.vcore_seconds, 3),
         slowdown=round(after.seconds / before.seconds, 3),
         settings=s.spelt(changes),
     )
-
-
-def _vcores_an_mb(applications: Sequence[Application], settings: Sequence[Settings]) -> float:
-    """The simulator counts only memory. So vcores are taken from the same run, as if on these settings' containers."""
-    resized = [replace(app, settings=dict(of_step)) for app, of_step in zip(applications, settings, strict=True)]
-    vcore_seconds = sum(engines.named(app.engine).held_vcore_seconds(app) for app in resized)
-    return vcore_seconds / (sum(engines.named(app.engine).held_mb_seconds(app) for app in resized) or 1.0)

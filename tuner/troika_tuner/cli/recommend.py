@@ -160,7 +160,7 @@ def _advise_job(
     saving = None if changes or objective.is_cost else memory_saving(predictor, space, objective)
     advice: dict[str, Any] = {
         "settings": explain.as_json(changes),
-        "changes": explain.explain_changes(predictor, changes, by_cost),
+        "changes": explain.explain_changes(predictor, changes, Objective("cost" if by_cost else "time")),
         **printed.with_steps(steps),
         **{key: round(getattr(best, key), 3) for key in ("seconds", "low", "high", "memory_gb_seconds")},
         "baseline_seconds": round(baseline.seconds, 3),

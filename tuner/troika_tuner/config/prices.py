@@ -15,6 +15,11 @@ class Prices:
     def are_given(self) -> bool:
         return self.per_gb_hour is not None or self.per_vcore_hour is not None
 
+    @property
+    def vcore_weight(self) -> float:
+        """For `weighted_cost`."""
+        return self.per_vcore_hour / (self.per_vcore_hour + (self.per_gb_hour or 0.0)) if self.per_vcore_hour else 0.0
+
     def cost(self, gb_hours: float, vcore_hours: float = 0.0) -> float | None:
         """None where there are no prices."""
         if not self.are_given:

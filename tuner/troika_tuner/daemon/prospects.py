@@ -35,6 +35,8 @@ def _simulated_share(loop: TuningLoop, job: Job, program: str) -> float | None:
         if runs:
             failed = kept_runs(loop.store, (seen for seen in observations if seen.is_memory_failure), runs[0])
             predictor = learn(runs, loop.access.cluster, failed=failed)
-            objective = Objective(job.rules.objective, job.deadline_seconds)
+            objective = Objective(
+                job.rules.objective, job.deadline_seconds, vcore_weight=loop.config.prices.vcore_weight
+            )
             return gain_share(predictor, permissions(job).space(predictor), objective)
     return None

@@ -89,6 +89,10 @@ class Trial(Struct, frozen=True, kw_only=True):
         return self.observation.memory_gb_seconds if self.observation else self.polled_gb_seconds
 
     @property
+    def vcore_seconds(self) -> float:
+        return self.observation.vcore_seconds if self.observation else 0.0
+
+    @property
     def gb_hours(self) -> float:
         return (self.memory_gb_seconds + self.launcher_gb_seconds) / 3600
 

@@ -34,7 +34,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     measure: Literal["time", "cost"] = "time"
     time_ratio: float = 0.0
     cost_ratio: float = 0.0
-    """On scheduled runs: the owner's figures over the winner's, allowing for each run's input."""
+    """On scheduled runs: the owner's seconds and GB-seconds over the winner's, allowing for each run's input."""
     is_failure: bool = False
     is_abandoned: bool = False
 
@@ -56,6 +56,8 @@ class Tuning(Struct, frozen=True, kw_only=True):
     input_bytes: int = 0
     full_scale: float = 1.0
     """The whole input over the sample that the search runs on."""
+    vcore_weight: float = 0.0
+    """From the prices at its start, so that a new price changes no test under way. Zero for a black box."""
     write_rules: str = ""
     """A digest of `allow_writes`, once the job's earlier runs have been checked for writes elsewhere."""
     needs_cleanup: bool = False

@@ -42,7 +42,7 @@ def add_model(section: Section, history: JobHistory) -> None:
     section.changes_summary = (
         f"An estimate from {counted(len(history.runs), 'run')}, which no real run has confirmed: {outcome}."
     )
-    section.changes = explain_changes(predictor, best, by_cost=False)
+    section.changes = explain_changes(predictor, best, objective)
     section.findings = findings.of_model(predictor, history.failed)
     notes = [*constraints_on(predictor, permissions).sentences(), *history.notes]
     # The reason for no saving has the constraints already.

@@ -48,9 +48,9 @@ def draw_model(section: Section, predictor: Forecaster, space: Space, objective:
         for y, x in itertools.product(y_levels, x_levels)
     ]
     predictions = predictor.predict_all([(changes, objective.scale) for changes in grid])
-    figures = [found.memory_gb_seconds if objective.is_cost else found.seconds for found in predictions]
+    figures = list(map(objective.figure, predictions))
     values = np.where(list(map(space.permits, grid)), figures, math.nan).reshape(len(y_labels), len(x_labels))
-    unit = "GB-seconds" if objective.is_cost else "seconds"
+    unit = objective.unit if objective.is_cost else "seconds"
     figure = charts.surface([names[x_axis], names[y_axis]], [x_labels, y_labels], values, unit)
     draw(section, "Response surface", "The two that move it most, with the rest as chosen. Blank is unsafe.", figure)
 

@@ -55,7 +55,7 @@ def report(config: Config, jobs: Sequence[Job], prices: Prices, say: Callable[[s
         untuned = [
             (job, section) for job, section in zip(stored, sections, strict=True) if not section.potential.reason
         ]
-        candidates = [job.candidate() for job, _ in untuned]
+        candidates = [job.candidate(prices) for job, _ in untuned]
     # The estimates fork processes, which must not inherit an open store.
     potentials = estimate(candidates, cache, config.cluster if config.cluster.exists() else None)
     for (job, section), potential in zip(untuned, potentials, strict=True):
@@ -96,7 +96,7 @@ class _StoredJob:
         runs = [seen for seen in self.latest_runs if seen.is_clean and seen.settings and seen.release not in changed]
         return [seen for seen in runs if (seen.settings, seen.user) == (runs[-1].settings, runs[-1].user)]
 
-    def candidate(self) -> Candidate:
+    def candidate(self, prices: Prices) -> Candidate:
         starts, evidence = self.owners_runs[: -KEPT_HISTORIES - 1 : -1], self.latest_runs[-KEPT_HISTORIES:]
         experiments = {release.id for release in self._experiments if release.changes}
         tried = [seen for seen in evidence if seen.is_clean and seen.release in experiments][-_FITTED_EXPERIMENTS:]
@@ -110,6 +110,7 @@ class _StoredJob:
                 bounds=self.job.bounds,
                 most_slowdown=self.job.rules.max_slowdown,
                 deadline_seconds=self.job.deadline_seconds,
+                vcore_weight=prices.vcore_weight,
             ),
         )
 

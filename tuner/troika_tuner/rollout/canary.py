@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from troika_tuner.config import Job
+from troika_tuner.records.cost import weighted_cost
 from troika_tuner.records.observation import Hardware, Observation
 from troika_tuner.records.release import Release, RolledBackBy
 from troika_tuner.rollout.reference import Reference, Usual
@@ -103,27 +104,31 @@ class Canary:
         if usual is None:
             return None
         growth = seen.input_size / usual.input_size if usual.input_size else 1.0
-        return self._compare(seen.seconds, seen.memory_gb_seconds, usual, growth, seen.hardware)
+        return self._compare(seen, usual, growth, seen.hardware)
 
     def _excess_so_far(self, run: Running) -> _Excess | None:
         usual = self.reference.usual(run.user, "", self.hardware)
         if usual is None:
             return None
-        excess = self._compare(run.seconds, run.memory_gb_seconds, usual, 1.0, self.hardware)
+        excess = self._compare(run, usual, 1.0, self.hardware)
         if excess is None or excess.times <= _FAR_WORSE:
             return excess
         # Sizing the input takes the job's variables and the NameNode, so it is left until it matters.
-        return self._compare(run.seconds, run.memory_gb_seconds, usual, self.input_growth() or 1.0, self.hardware)
+        return self._compare(run, usual, self.input_growth() or 1.0, self.hardware)
 
     def _compare(
-        self, seconds: float, memory_gb_seconds: float, usual: Usual, growth: float, hardware: Hardware | None
+        self, run: Observation | Running, usual: Usual, growth: float, hardware: Hardware | None
     ) -> _Excess | None:
         allowance = _allowance(usual, growth, hardware)
-        expected_seconds, deadline = usual.seconds * allowance, self.job.deadline_seconds
-        if self.reference.is_by_cost and memory_gb_seconds and usual.memory_gb_seconds:
+        seconds, expected_seconds, deadline = run.seconds, usual.seconds * allowance, self.job.deadline_seconds
+        vcore_weight = self.reference.tuning.vcore_weight
+        if self.reference.is_by_cost and vcore_weight and run.vcore_seconds and usual.vcore_seconds:
+            times = weighted_cost(run, vcore_weight) / weighted_cost(usual, vcore_weight) / allowance
+            excess = _Excess(times, f"cost {times:.2f} times as much as before the change")
+        elif self.reference.is_by_cost and run.memory_gb_seconds and usual.memory_gb_seconds:
             expected = usual.memory_gb_seconds * allowance
-            sentence = f"held {memory_gb_seconds:,.0f} GB-seconds, against {expected:,.0f} before the change"
-            excess = _Excess(memory_gb_seconds / expected, sentence)
+            sentence = f"held {run.memory_gb_seconds:,.0f} GB-seconds, against {expected:,.0f} before the change"
+            excess = _Excess(run.memory_gb_seconds / expected, sentence)
         elif not self.reference.is_by_cost and expected_seconds:
             sentence = f"took {seconds:,.0f} s, against {expected_seconds:,.0f} s before the change"
             excess = _Excess(seconds / expected_seconds, sentence)
@@ -149,11 +154,11 @@ class ExperimentCanary(Canary):
         return self._long_run(running) or Ruling("keep")
 
     def _compare(
-        self, seconds: float, memory_gb_seconds: float, usual: Usual, growth: float, hardware: Hardware | None
+        self, run: Observation | Running, usual: Usual, growth: float, hardware: Hardware | None
     ) -> _Excess | None:
         expected, deadline = usual.seconds * _allowance(usual, growth, hardware), self.job.deadline_seconds
         limit = max(deadline, expected) if deadline else self.job.rules.max_slowdown * expected
-        return _Excess(seconds / limit, f"took {seconds:,.0f} s, against a limit of {limit:,.0f} s")
+        return _Excess(run.seconds / limit, f"took {run.seconds:,.0f} s, against a limit of {limit:,.0f} s")
 
 
 def _allowance(usual: Usual, growth: float, hardware: Hardware | None) -> float:

@@ -19,6 +19,8 @@ _EARLIER_RUNS = 5
 class Usual:
     seconds: float
     memory_gb_seconds: float
+    vcore_seconds: float
+    """Zero unless each of the runs shows them."""
     input_size: float
     cores: float
     """The cluster's. Zero where they are not known."""
@@ -52,9 +54,11 @@ class Reference:
         runs = earlier[-_EARLIER_RUNS:] or (self._confirmation if program == self.tuning.program else [])
         if not runs:
             return None
+        vcore_seconds = [seen.vcore_seconds for seen in runs]
         return Usual(
             seconds=median(seen.seconds for seen in runs),
             memory_gb_seconds=median(seen.memory_gb_seconds for seen in runs),
+            vcore_seconds=median(vcore_seconds) if all(vcore_seconds) else 0.0,
             input_size=median(seen.input_size for seen in runs),
             cores=median(seen.hardware.cores if seen.hardware else 0 for seen in runs),
         )

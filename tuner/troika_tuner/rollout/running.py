@@ -19,6 +19,8 @@ class Running:
     memory_gb_seconds: float
     may_be_waiting: bool
     """It holds its ApplicationMaster and no other container."""
+    vcore_seconds: float = 0.0
+    """Only its history will show them, as YARN may count one for each container."""
 
 
 def so_far(run: Sequence[ApplicationReport], release: Release | None, now: float) -> Running:

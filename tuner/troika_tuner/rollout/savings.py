@@ -97,7 +97,7 @@ def savings(store: Store, job: str) -> Savings:
         by_run=by_run,
         trials=len(spent),
         trial_gb_hours=sum(trial.gb_hours for trial in spent),
-        trial_vcore_hours=sum(trial.observation.vcore_seconds for trial in spent if trial.observation) / 3600,
+        trial_vcore_hours=sum(trial.vcore_seconds for trial in spent) / 3600,
         gain=gains[standing[-1]] if standing else None,
     )
 

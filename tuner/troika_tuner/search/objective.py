@@ -7,6 +7,7 @@ from typing import Literal
 
 from troika_sim.predict.predictor import Forecaster, Prediction
 from troika_sim.settings import Settings
+from troika_tuner.records.cost import Held, weighted_cost
 from troika_tuner.search.surface import Evaluate
 
 Goal = Literal["time", "cost"]
@@ -33,17 +34,31 @@ class Objective:
     """That the top of a prediction's range may reach, as where a trial would be killed."""
     other_goal: float = _OTHER_GOAL
     """The weight of cost where the goal is time, and of time where it is cost."""
-    free_gb_seconds: float = 0.0
+    free_cost: float = 0.0
     """A lower cost than this counts as no better."""
+    vcore_weight: float = 0.0
 
     @property
     def is_cost(self) -> bool:
         return self.goal == "cost" or self.deadline_seconds is not None
 
+    @property
+    def unit(self) -> str:
+        """Of `figure`."""
+        if not self.is_cost:
+            return "s"
+        return "price-weighted GB- and vcore-seconds" if self.vcore_weight else "GB-seconds"
+
+    def cost(self, held: Held) -> float:
+        return weighted_cost(held, self.vcore_weight)
+
+    def figure(self, prediction: Prediction) -> float:
+        return self.cost(prediction) if self.is_cost else prediction.seconds
+
     def score(self, prediction: Prediction) -> float:
         if prediction.fails or prediction.peak_mb > self.most_mb or prediction.high > self.most_seconds:
             return math.inf
-        time, cost = math.log(prediction.seconds), math.log(max(self.free_gb_seconds, prediction.memory_gb_seconds))
+        time, cost = math.log(prediction.seconds), math.log(max(self.free_cost, self.cost(prediction)))
         if self.deadline_seconds is not None and prediction.high > self.deadline_seconds:
             return _LATE + time
         goal, other = (cost, time) if self.is_cost else (time, cost)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from troika_sim.predict.predictor import Forecaster, Prediction, Predictor
+from troika_sim.predict.predictor import Forecaster, Predictor
 from troika_sim.settings import Settings
 from troika_sim.space import WORTHWHILE, Bounds, Point, Space
 from troika_tuner.search.dimensions import allowed_space, needs_allow, whole_space
@@ -75,8 +75,8 @@ def best_changes(
     if not objective.is_cost:
         # Less memory is a risk, and more is an expense. Either is advised only where it serves the goal.
         present = predictor.predict({}, objective.scale)
-        free = 0.0 if present.fails else present.memory_gb_seconds
-        scores = Scores(space, replace(objective, other_goal=_EXTRA_COST, free_gb_seconds=free).evaluator(predictor))
+        free = 0.0 if present.fails else objective.cost(present)
+        scores = Scores(space, replace(objective, other_goal=_EXTRA_COST, free_cost=free).evaluator(predictor))
         best = prune(scores, best)
         if scores.known.get(space.present, math.inf) - scores.known.get(best, math.inf) < _LEAST_GAIN:
             return {}
@@ -105,10 +105,6 @@ def ranking(predictor: Forecaster, space: Space, objective: Objective) -> list[W
     return [Weight(space.dimensions[index].name, round(nats, 3)) for index, nats in found]
 
 
-def _figure(prediction: Prediction, objective: Objective) -> float:
-    return prediction.memory_gb_seconds if objective.is_cost else prediction.seconds
-
-
 def withheld(predictor: Predictor, objective: Objective, best: Settings, permissions: Permissions) -> Withheld | None:
     space = whole_space(predictor).without(permissions.pinned).within(permissions.bounds)
     allowed = permissions.space(predictor).keys
@@ -119,7 +115,7 @@ def withheld(predictor: Predictor, objective: Objective, best: Settings, permiss
     scores = Scores(space, objective.evaluator(predictor))
     unrestricted = space.changes(prune(scores, polish(scores, space.locate(best))))
     before, after = predictor.predict_all([(best, objective.scale), (unrestricted, objective.scale)])
-    gain = _figure(before, objective) / _figure(after, objective)
+    gain = objective.figure(before) / objective.figure(after)
     needed = sorted(needs_allow(predictor, unrestricted) - allowed)
     is_worth_asking = needed and gain > 1 + _WORTH_ASKING
     return Withheld(needed, gain, after.seconds, after.memory_gb_seconds) if is_worth_asking else None
@@ -131,4 +127,4 @@ def gain_share(predictor: Predictor, space: Space, objective: Objective) -> floa
     if before.fails:
         return 0.0
     after = predictor.predict(best_changes(predictor, space, objective))
-    return max(0.0, 1 - _figure(after, objective) / _figure(before, objective))
+    return max(0.0, 1 - objective.figure(after) / objective.figure(before))

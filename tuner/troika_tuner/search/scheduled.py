@@ -101,7 +101,8 @@ class ScheduledStrategy(Strategy):
             return [replace(self._trial("confirm winner", first.changes), frozen_runs=first.frozen_runs)]
         winners = [trial.observation for trial in confirming[: first.frozen_runs] if trial.observation]
         seconds = [[seen.seconds for seen in side] for side in (self.owners_runs, winners)]
-        costs = [[seen.memory_gb_seconds for seen in side] for side in (self.owners_runs, winners)]
+        memory = [[seen.memory_gb_seconds for seen in side] for side in (self.owners_runs, winners)]
+        costs = [list(map(self.problem.objective.cost, side)) for side in (self.owners_runs, winners)]
         owners_figures, winners_figures = costs if self._by_cost else seconds
         gain = confirm.measure_gain(owners_figures, winners_figures, earlier_attempts=self.earlier_attempts)
         time_ratio = geometric_mean(seconds[0]) / geometric_mean(seconds[1])
@@ -116,5 +117,5 @@ class ScheduledStrategy(Strategy):
             gain=gain,
             measure="cost" if self._by_cost else "time",
             time_ratio=time_ratio,
-            cost_ratio=geometric_mean(costs[0]) / geometric_mean(costs[1]),
+            cost_ratio=geometric_mean(memory[0]) / geometric_mean(memory[1]),
         )

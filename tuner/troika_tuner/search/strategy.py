@@ -183,7 +183,7 @@ class Strategy:
         """A run that failed or timed out is as bad as the limit that it had."""
         if not trial.succeeded:
             return 2 * self._figure(self._usable[0])
-        return trial.memory_gb_seconds if self._by_cost else trial.seconds
+        return self.problem.objective.cost(trial) if self._by_cost else trial.seconds
 
     @cached_property
     def _by_cost(self) -> bool:

@@ -6,13 +6,15 @@ from troika_tuner.analysis.constraints import Constraints, constraints_on
 from troika_tuner.analysis.explain import Change, explain_changes
 from troika_tuner.analysis.instructions import Instructions, StepCommand, instructions_for
 from troika_tuner.config import Job
+from troika_tuner.search.objective import Objective
 from troika_tuner.search.strategy import SearchProblem
 from troika_tuner.tuning.problem import permissions
 
 
 def reasons(job: Job, problem: SearchProblem, changes: Settings, by_cost: bool) -> list[Change]:
     present = {key: declared.as_text() for key, declared in job.rules.declare.items()}
-    return explain_changes(problem.predictor, changes, by_cost, present)
+    objective = Objective("cost" if by_cost else "time", vcore_weight=problem.objective.vcore_weight)
+    return explain_changes(problem.predictor, changes, objective, present)
 
 
 def instructions(job: Job, problem: SearchProblem, changes: Settings) -> dict[str, Instructions]:

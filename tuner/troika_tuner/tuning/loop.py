@@ -171,6 +171,7 @@ class TuningLoop:
             hardware=self.access.hardware,
             input_bytes=size,
             full_scale=size / sample if sample else 1.0,
+            vcore_weight=0.0 if job.is_black_box else self.config.prices.vcore_weight,
             write_rules=digests.write_rules(job),
         )
         tuning = self.store.put(tuning)

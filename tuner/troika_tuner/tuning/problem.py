@@ -73,7 +73,8 @@ def black_box_problem(space: Space, trials: Sequence[Trial], objective: Objectiv
 def search_problem(store: Store, context: TrialContext) -> SearchProblem:
     job, all_trials = context.job, store.trials(context.tuning.id)
     trials = usable(all_trials)
-    objective = Objective(job.rules.objective, job.deadline_seconds, scale=context.tuning.full_scale)
+    scale, vcore_weight = context.tuning.full_scale, context.tuning.vcore_weight
+    objective = Objective(job.rules.objective, job.deadline_seconds, scale=scale, vcore_weight=vcore_weight)
     if job.is_black_box:
         return black_box_problem(black_box_space(job, context.tuning.base), all_trials, objective)
     went_wrong = [trial.changes for trial in all_trials if trial.went_wrong]
@@ -90,7 +91,7 @@ def search_problem(store: Store, context: TrialContext) -> SearchProblem:
             return False
         return not context.admission.misfit(context.admission.requests(changes, baseline))
 
-    present = simulator.predict({}, context.tuning.full_scale)
+    present = simulator.predict({}, scale)
     half_queue_mb = context.cluster.queue(job.rules.queue).share * context.cluster.memory_mb / 2
     objective = replace(
         objective,

@@ -54,6 +54,7 @@ class ScheduledTuning:
             config=self.config,
             job=self.job,
             cluster=self.cluster,
+            vcore_weight=tuning.vcore_weight,
             owners_runs=owners_runs,
             experiments=tried,
             runs=self._runs,
@@ -106,6 +107,7 @@ class ScheduledTuning:
             seed=len(self.store.tunings(self.job.name)),
             started=self.now,
             hardware=self.hardware,
+            vcore_weight=self.config.prices.vcore_weight,
             is_scheduled=True,
             after_run=0 if reason.is_same_job else max(seen.id for seen in self._runs),
         )

@@ -46,6 +46,7 @@ class ScheduledProblem:
     job: Job
     cluster: Cluster | None
     """None where no ResourceManager is asked."""
+    vcore_weight: float
     owners_runs: Sequence[Observation]
     """Clean ones on the owner's settings, the oldest first. The store has the last one's history."""
     experiments: Sequence[Release]
@@ -108,7 +109,8 @@ class ScheduledProblem:
     def search_problem(self) -> SearchProblem:
         space = dataclasses.replace(self._allowed, permits=self._permits, trust_region=self._region)
         goal = "cost" if self.job.deadline_seconds else self.job.rules.objective
-        return SearchProblem(self.predictor, space, Objective(goal, most_seconds=self._most_seconds()))
+        objective = Objective(goal, most_seconds=self._most_seconds(), vcore_weight=self.vcore_weight)
+        return SearchProblem(self.predictor, space, objective)
 
     @cached_property
     def _allowed(self) -> Space:
@@ -152,10 +154,12 @@ class ScheduledProblem:
         if usual.fails or its_own.fails:
             return seen
         memory_gb_seconds = seen.memory_gb_seconds or its_own.memory_gb_seconds * seen.seconds / its_own.seconds
+        vcore_seconds = seen.vcore_seconds or its_own.vcore_seconds * seen.seconds / its_own.seconds
         return replace(
             seen,
             seconds=seen.seconds * usual.seconds / its_own.seconds,
             memory_gb_seconds=memory_gb_seconds * usual.memory_gb_seconds / its_own.memory_gb_seconds,
+            vcore_seconds=vcore_seconds * usual.vcore_seconds / its_own.vcore_seconds,
         )
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from troika_agent.fs.schemes import ALL_STORE_SCHEMES
+from troika_agent.fs.schemes import store_bytes_read
 from troika_agent.history import diagnostics
 from troika_agent.history.failures import read_failure
 from troika_sim.engines.mapreduce.details import MAP, REDUCE
@@ -13,7 +13,6 @@ from troika_sim.values import MB
 _NORMAL_GRANT_SECONDS = 3.0
 """A heartbeat each for the ApplicationMaster to ask, a node to be chosen, and the grant to be collected."""
 _FILE_SYSTEM_GROUP = "FileSystemCounter"
-_STORE_COUNTERS = [scheme.upper() for scheme in ALL_STORE_SCHEMES]
 _HADOOP_GROUPS = ("TaskCounter", "Task$Counter", "FormatCounter", "Format$Counter", _FILE_SYSTEM_GROUP)
 
 
@@ -58,7 +57,7 @@ def task(attempt_id: str, counters: Mapping[str, int], **placement: Any) -> Task
         remote = sum(value for name, value in counters.items() if name.endswith(ending) and name != "FILE" + ending)
         return count(f"BYTES_{direction}") or remote
 
-    reads_store = is_map and 2 * sum(count(f"{scheme}_BYTES_READ") for scheme in _STORE_COUNTERS) > moved("READ")
+    reads_store = is_map and 2 * store_bytes_read(counters) > moved("READ")
     return Task(
         stage=MAP if is_map else REDUCE,
         index=int(index),

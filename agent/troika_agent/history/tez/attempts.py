@@ -4,6 +4,7 @@ import re
 import sys
 from typing import Any
 
+from troika_agent.fs.schemes import store_bytes_read
 from troika_agent.history import diagnostics
 from troika_agent.history.failures import read_failure
 from troika_agent.history.tez.events import Event
@@ -72,6 +73,7 @@ def task(started: Event, finished: Event, origin_ms: int) -> Task:
         executor=container_number(started.facts["containerId"]),
         cpu_seconds=counters.get("CPU_MILLISECONDS", 0) / 1000,
         input_bytes=counters.get("INPUT_SPLIT_LENGTH_BYTES") or total(counters, _BYTES_READ),
+        reads_store=2 * store_bytes_read(counters) > total(counters, _BYTES_READ),
         input_records=total(counters, ROWS_READ),
         emitted_bytes=counters.get("OUTPUT_BYTES", 0),
         shuffle_write_bytes=counters.get("OUTPUT_BYTES_PHYSICAL", 0),

@@ -210,7 +210,7 @@ def calibrate(applications: Sequence[Application], cluster: Cluster, others: Seq
         raise InputError("A run with no map tasks shows nothing to simulate. Pass a run that had input.")
     data = volumes.measure(applications)
     priors, maps = recentre(c.PRIORS, c.OF_THE_JOB, others), applications[0].finished(MAP)
-    if 2 * sum(task.input_bytes for task in maps if task.reads_store) > sum(task.input_bytes for task in maps):
+    if store_reads.is_from_store(maps):
         link_share = min(store_reads.link_share(app.finished(MAP), cluster) for app in applications)
         data = replace(data, store_share=link_share)
         stream_seconds = sum(task.input_bytes for task in maps) / len(maps) / store_reads.BYTES_S

@@ -105,6 +105,7 @@ def _with_times(plan: Plan, index: int, vertices: _Vertices, costs: Floats) -> P
             pace=float(sum(run.time.cpu_seconds.sum() for run in runs) / modelled),
             wait_ratio=fmean(run.time.wait_ratio for run in runs),
             side_share=fmean(run.time.side_share for run in runs),
+            link_share=min(run.time.link_share for run in runs),
         )
     return replace(plan, vertices=timed)
 

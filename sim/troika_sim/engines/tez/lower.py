@@ -171,7 +171,10 @@ class TezModel:
         computing[:, t.WAIT] = seconds * (1 + vertex.wait_ratio) if vertex.wait_ratio else 0.0
         read_bytes = vertex.scan.size_bytes * flow.growth if vertex.scan else flow.fetched_bytes
         written_bytes = flow.output_bytes * vertex.output.packed_share + vertex.written_bytes * flow.growth
-        computing[:, t.READ] = _DISK_SHARE * flow.shares * read_bytes
+        if vertex.link_share:
+            computing[:, t.INPUT] = flow.shares * read_bytes
+        else:
+            computing[:, t.READ] = _DISK_SHARE * flow.shares * read_bytes
         computing[:, t.WRITE] = _DISK_SHARE * flow.shares * written_bytes
 
     def lower(self, settings: Settings, cluster: Cluster, scale: float) -> Workload:
@@ -194,6 +197,7 @@ class TezModel:
             rows = slice(first, first + len(flow.shares))
             self._fill(load.work[rows], flow, settings, cluster)
             load.tasks["output_bytes"][rows] = flow.shares * flow.output_bytes + 1
+            load.tasks["store_share"][rows] = flow.vertex.link_share
         return load
 
     def coordinates(self, settings: Settings, scale: float) -> list[float]:

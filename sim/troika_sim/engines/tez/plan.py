@@ -82,6 +82,8 @@ class VertexModel:
     """Below one where its tasks took less than Tez's own work usually does."""
     wait_ratio: float = 0.0
     side_share: float = 0.0
+    link_share: float = 0.0
+    """Of what it scans, the share that is charged to links. Zero unless that is in an object store."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from troika_sim.cluster import Cluster
+from troika_sim.engines import store_reads
 from troika_sim.engines.tez.costs import JVM_SIDE_THREADS
 from troika_sim.engines.tez.details import details
 from troika_sim.engines.tez.usage import at_work
@@ -32,6 +33,7 @@ class VertexTime:
     """Seconds spent waiting, for each second of CPU."""
     side_share: float
     """Of its CPU, what the compiler, the collector and the sorter took on threads of their own."""
+    link_share: float
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def split_time(application: Application, cluster: Cluster, finished: dict[int, l
             is_first=np.array([firsts_of_vertex[task.executor, number] is task for task in tasks], float),
             wait_ratio=float(np.maximum(0, had - cpu_seconds).sum() / cpu_seconds.sum()),
             side_share=float(min(_MOST_SIDE_SHARE, side_seconds / cpu_seconds.sum())),
+            link_share=store_reads.link_share(tasks, cluster) if store_reads.is_from_store(tasks) else 0.0,
         )
     cores = {host: node.cores / min(node.cores, 1 + JVM_SIDE_THREADS) for host, node in nodes.items()}
     starting = service_seconds(spans, cores)[len(application.tasks) :] * [nodes[span.host].speed for span in starts]
