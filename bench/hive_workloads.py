@@ -43,8 +43,17 @@ QUERIES = {
         select o.day, count(*), sum(o.cents)
         from orders o join (select customer, avg(cents) usual from orders group by customer) u
         on o.customer = u.customer where o.cents > u.usual group by o.day""",
+    "regulars": """
+        select c.region, count(*), max(r.cents)
+        from (select customer, count(distinct day) days, sum(cents) cents from orders group by customer) r
+        join customers c on r.customer = c.id where r.days > 6 group by c.region""",
+    "best-items": """
+        select kind, item, cents, rank() over (partition by kind order by cents desc) place from (
+            select i.kind, o.item, sum(o.cents) cents
+            from orders_orc o join items i on o.item = i.id where o.day < '2026-02-22' group by i.kind, o.item
+        ) sold""",
 }
-HELD_OUT = ("kinds", "big-days")
+HELD_OUT = ("regulars", "best-items")
 """Nobody looks at their runs until the model is frozen."""
 RUNS = 8
 """Of each query. The first and the fifth have the defaults."""

@@ -187,3 +187,19 @@ def test_every_offline_command_takes_a_query(troika, tmp_path):
     assert troika("report", "logs", "-o", "page.html").status == 0
     page = (tmp_path / "page.html").read_text()
     assert "hive-query-" in page and "hunter2" not in page
+
+
+def test_a_table_that_one_plan_scans_twice_is_no_larger_an_input():
+    runs = {run.label: run.measured.applications[0] for run in recordings.hive()}
+    twice, merged = runs["big-days-00"], runs["big-days-02"]
+    assert [sum(bool(vertex.table) for vertex in dag.details.vertices) for dag in (twice, merged)] == [2, 1]
+    assert engines.named("tez").input_size(twice) == engines.named("tez").input_size(merged)
+
+
+@pytest.mark.parametrize("label", ["kinds-02", "kinds-03", "kinds-06"])
+def test_an_aggregate_of_a_join_gets_reducers_by_the_square_of_their_bytes_as_in_real_runs(label):
+    runs = {run.label: run for run in recordings.hive()}
+    predictor, real = learn([runs["kinds-00"].measured], runs["kinds-00"].cluster), runs[label]
+    flows = predictor.job.steps[0].model.flows(predictor.job.settings(real.changes)[0], real.cluster, 1.0)
+    planned = real.measured.applications[0].details.vertices[-2].planned_tasks
+    assert len(flows[-2].shares) == pytest.approx(planned, rel=0.35)

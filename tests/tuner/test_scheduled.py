@@ -11,6 +11,7 @@ import pytest
 
 from tests.standin import DAY, Fate, jobs
 from troika_tuner import store
+from troika_tuner.config import read_config
 
 COMMANDS = {
     "spark": "--num-executors 8 --executor-cores 2 --executor-memory 3g {} orders.py /warehouse/orders",
@@ -269,3 +270,20 @@ def test_a_better_collector_is_kept_unless_its_flag_would_drop_other_options(cro
     cron.configure("tune = 'scheduled'\npin = ['spark.executor.memory', 'spark.executor.instances']")
     cron.finish(lambda settings: Fate(gc_share=0.08, slowness=0.8 if settings.get(key) == parallel else 1))
     assert cron.night().flags.get(key) == (None if "-Dkey" in owners_options else parallel)
+
+
+@pytest.mark.parametrize(
+    "prices", ["price_per_vcore_hour = 0.04", "price_per_vcore_hour = 0.04\nprice_per_gb_hour = 0.005"]
+)
+def test_where_vcores_have_a_price_the_goal_and_its_proof_are_money(cron, prices):
+    path = cron.folder / "troika.toml"
+    path.write_text(f"{prices}\n{path.read_text()}")
+    cron.finish()
+    with store.opened(cron.folder / ".troika") as opened:
+        (tuning,), (owners, *_, last) = opened.tunings("orders"), opened.production_runs("orders", 20)
+    held = [(seen.memory_gb_seconds, seen.vcore_seconds) for seen in (owners, last)]
+    before, after = (read_config(path).prices.cost(*amounts) for amounts in held)
+    assert (cron.state, cron.alerts) == ("approved", [])
+    assert after < 0.85 * before
+    assert tuning.verdict.gain.ratio == pytest.approx(before / after, rel=0.08)
+    assert tuning.verdict.cost_ratio == pytest.approx(owners.memory_gb_seconds / last.memory_gb_seconds, rel=0.08)

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from tests.standin import DAY, HOUR, Fate
 from tests.standin.production import COMMANDS
@@ -268,6 +269,17 @@ def test_a_job_that_is_tuned_for_cost_is_judged_by_its_cost(watched):
     watched.run("client", Fate(slowness=8))
     watched.look()
     assert watched.states("client") == ["rolled back"]
+
+
+def test_settings_that_were_proven_in_money_are_judged_in_money(watched):
+    """The run holds little memory, for eight times as long on the same vcores."""
+    with store.opened(watched.state) as opened:
+        opened.put(replace(opened.tunings("sort")[-1], vcore_weight=0.9))
+    watched.run("sort", Fate(slowness=8))
+    watched.cluster.apps[next(reversed(watched.cluster.apps))]["held_mb"] = 3072
+    watched.look()
+    assert watched.states("sort") == ["rolled back"]
+    assert "times as much as before the change" in str(watched.alerts("sort"))
 
 
 def restore(site, backup):

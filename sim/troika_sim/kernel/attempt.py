@@ -115,7 +115,7 @@ def begin(world: World, number: int, container: int) -> None:
         task.speculative_actor = index
     stage, now, warm_cpu = world.stages[task.stage], world.shares.now[0], 0.0
     if task.stage > home.newest_stage:
-        warm_cpu = stage.warm_cpu + (pool.warm_cpu if home.newest_stage == NONE else 0.0)
+        warm_cpu = stage.warm_cpu + (pool.warm_cpu + stage.cold_cpu if home.newest_stage == NONE else 0.0)
         home.newest_stage, home.warm_at = task.stage, max(home.warm_at, now + stage.warm_wait)
     home.is_kept |= stage.keeps_container
     run_phase(world, index, warm_cpu, max(0.0, home.warm_at - now))

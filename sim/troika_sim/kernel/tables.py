@@ -73,15 +73,15 @@ yields to `feeder`, the pool whose output it reads, as reducers yield to maps. A
 and grows and shrinks by Spark's rules of dynamic allocation."""
 STAGE = _row(
     ints="application pool first count source needs_up speculates first_edge edges keeps_container repeat_span",
-    floats="lead_cpu lead_wait warm_cpu warm_wait variation locality_wait repeats",
+    floats="lead_cpu lead_wait cold_cpu warm_cpu warm_wait variation locality_wait repeats",
     state_ints="waiting state cursor taken done milestone epoch parked heaviest",
     state_floats="unblocked ready last_local_launch ended due_bytes held_bytes",
 )
 """`source` is the stage that it fetches from while that one still runs. It starts once `needs_up` containers have
 registered, and the ApplicationMaster or driver has spent `lead_cpu` and `lead_wait` on it. In a reusable pool, a task
 leaves its preferred nodes once the stage has launched no local task for `locality_wait` seconds. A container's first
-task of the stage costs `warm_cpu` more, and its tasks get nowhere for `warm_wait`. With `keeps_container` they leave
-data on it, so it is not released when idle.
+task of the stage costs `warm_cpu` more, and `cold_cpu` too if it is that container's first of all. Its tasks get
+nowhere for `warm_wait`. With `keeps_container` they leave data on it, so it is not released when idle.
 
 Where only a sample of a job is simulated, the application pauses before a stage for `repeats` times as long as it took
 since the stage `repeat_span` rows before was unblocked."""

@@ -136,6 +136,7 @@ def _advise_job(
     from troika_tuner.cli import changes as printed
     from troika_tuner.cli.findings import show_findings
     from troika_tuner.search import spsa
+    from troika_tuner.search.objective import Objective
     from troika_tuner.search.recommend import best_changes, memory_saving, ranking, withheld
 
     baseline = predictor.predict({})

@@ -30,6 +30,8 @@ from troika_sim.stats.fitting import Floats, fit, recentre
 # These are judgements.
 _TASK_NOISE = 0.15
 """Of the log of a task's CPU."""
+_TINY_SECONDS = 0.5
+"""Added to each task's, so that tiny ones do not decide."""
 _INDEPENDENT_TASKS = 30
 """A vertex with more tasks counts for no more than so many."""
 _LEAST_OPERATOR_SHARE = 0.1
@@ -66,7 +68,7 @@ def _measure(plan: Plan, run: Application, time: RunTime, scale: float, nodes: i
     for flow in own.flows(own.settings, own.slots, 1.0):
         number, vertex_time = numbers[flow.vertex.label], time.vertices[flow.number]
         rows = c.quantities(flow, nodes) + np.outer(vertex_time.is_first, c.once_a_container(flow))
-        rows[:, c.COLD] = vertex_time.is_cold
+        rows += np.outer(vertex_time.is_cold, c.when_cold(flow))
         records, usual = flow.vertex.records, plan.vertices[number].records
         found[number] = _Measured(vertex_time, rows, flow.shares * (records / usual if records and usual else scale))
     return found
@@ -86,8 +88,7 @@ def _fit_costs(vertices: _Vertices, others: Sequence[Floats]) -> Floats:
             for run in runs:
                 modelled = run.quantities @ costs + operator_seconds * run.data
                 noise = _TASK_NOISE * math.sqrt(max(1, len(modelled) / _INDEPENDENT_TASKS))
-                floor = c.PRIORS[c.WARM_UP].median  # So that tiny tasks do not decide.
-                found.append(np.log((modelled + floor) / (run.time.cpu_seconds + floor)) / noise)
+                found.append(np.log((modelled + _TINY_SECONDS) / (run.time.cpu_seconds + _TINY_SECONDS)) / noise)
         return np.concatenate(found)
 
     return fit(residuals, recentre(c.PRIORS, (), others))

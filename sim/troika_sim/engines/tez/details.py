@@ -70,6 +70,10 @@ def details(application: Application) -> TezDetails:
 
 
 def input_size(application: Application) -> float:
-    """The bytes of the splits that its vertices scanned."""
+    """The bytes of the splits that its vertices scanned.
+
+    Hive merges two scans of one table in some plans and not in others, and logs only their aliases. So scans of
+    exactly the same size count once.
+    """
     scans = (vertex.number for vertex in details(application).vertices if vertex.table)
-    return float(sum(task.input_bytes for number in scans for task in application.finished(number)))
+    return float(sum({sum(task.input_bytes for task in application.finished(number)) for number in scans}))

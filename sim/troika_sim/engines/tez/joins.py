@@ -6,7 +6,7 @@ from msgspec import structs
 
 from troika_sim import settings as s
 from troika_sim.engines.tez.details import Edge
-from troika_sim.engines.tez.plan import Output, Plan, VertexModel
+from troika_sim.engines.tez.plan import Output, Plan, VertexModel, is_shuffle_join
 from troika_sim.settings import Settings
 
 # These three are judgements, made with the recorded joins in view.
@@ -14,7 +14,7 @@ _KEPT_SHARE = 0.25
 """Of the time of a shuffle join's operators, once they are a map join's. That is vectorised."""
 _SCAN_SHARE = 0.8
 """Of the time of a map's operators, what is not its join's and what follows that."""
-_SHUFFLED_ROW_BYTES = 16
+_SHUFFLED_ROW_BYTES = 22
 """A key and a few columns, for the larger side of a map join, which no run has shuffled."""
 
 
@@ -24,9 +24,9 @@ def threshold(settings: Settings) -> float:
 
 def _sides(plan: Plan, number: int) -> list[Edge]:
     """The inputs of a shuffle join, the largest last. None of any other vertex."""
-    shuffled = [edge for edge in plan.inputs(number) if not edge.is_broadcast]
-    if len(shuffled) < 2 or any(edge.is_of_union or not edge.is_sorted for edge in shuffled):
+    if not is_shuffle_join(plan.inputs(number)):
         return []
+    shuffled = [edge for edge in plan.inputs(number) if not edge.is_broadcast]
     shuffled.sort(key=lambda edge: plan.vertices[edge.producer].output.size_bytes)
     return shuffled if len(plan.outputs(shuffled[-1].producer)) == 1 else []
 

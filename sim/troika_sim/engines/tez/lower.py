@@ -66,15 +66,21 @@ class SessionModel:
             return int(usual_headroom_mb(settings, cluster) // settings[s.TEZ_CONTAINER_MB])
         return int(self.headroom_mb * cluster.memory_mb / self.cluster_mb // settings[s.TEZ_CONTAINER_MB])
 
+    def cold_share(self, settings: Settings) -> float:
+        """Of its containers, those that start for it and are then reused. With no reuse, each task pays for its own."""
+        return 1 - self.warm_share if settings[s.CONTAINER_REUSE] else 0.0
+
     def most_containers(self, settings: Settings, cluster: Cluster) -> int:
         size_mb = granted_mb(cluster.scheduler, settings[s.TEZ_CONTAINER_MB])
         return max(1, int(min(1.0, self.granted_mb / self.cluster_mb) * cluster.memory_mb / size_mb + 1e-6))
 
 
-def _edges(flows: list[Flow], settings: Settings) -> tuple[list[build.Edge], list[int]]:
+def _edges(flows: list[Flow], settings: Settings, containers: int) -> tuple[list[build.Edge], list[int]]:
     """The kernel's edges, and for each vertex the stage that its tasks may start before the end of."""
     position = {flow.number: index for index, flow in enumerate(flows, 1)}
     edges, sources, end = [], [], len(flows) + 1
+    # Tez would preempt maps that held every container while they waited for a reducer. The kernel cannot.
+    has_room = 2 * sum(len(flow.shares) for flow in flows if flow.vertex.scan and flow.inputs) <= containers
     for stage, flow in enumerate(flows, 1):
         parents = sorted({position[edge.producer] for edge in flow.inputs})
         source = max(parents, key=lambda parent: flows[parent - 1].output_bytes, default=NONE)
@@ -84,7 +90,7 @@ def _edges(flows: list[Flow], settings: Settings) -> tuple[list[build.Edge], lis
         for parent in parents:
             after = max(1, math.ceil(fraction * len(flows[parent - 1].shares))) if parent == source else NONE
             # The maps of a map join start at once, and wait in their containers for its table.
-            is_at_once = parent == source and flow.vertex.scan and not flows[parent - 1].inputs
+            is_at_once = parent == source and flow.vertex.scan and (has_room or not flows[parent - 1].inputs)
             edges.append((parent, stage, _AT_ONCE if is_at_once else after, 1))
         edges += [(_START, stage, NONE, 0), (stage, end, NONE, 0)]
         sources.append(source)
@@ -141,7 +147,7 @@ class TezModel:
     def _pool(self, settings: Settings, cluster: Cluster, flows: list[Flow]) -> dict[str, Any]:
         session, task = self.session, task_container(settings)
         most = session.most_containers(settings, cluster)
-        cold_share = 1 - session.warm_share if settings[s.CONTAINER_REUSE] else 0.0
+        cold_share = session.cold_share(settings)
         idle_ms = settings[s.CONTAINER_IDLE_MS] if settings[s.CONTAINER_REUSE] else 0
         return {
             "memory_mb": granted_mb(cluster.scheduler, task.request_mb),
@@ -151,7 +157,7 @@ class TezModel:
             "most": most,
             "start_side_cpu": cold_share * session.jvm_start_seconds * c.JVM_SIDE_THREADS,
             # Tez assigns a task as it launches a container, so the task waits for that JVM even if others are free.
-            "warm_cpu": cold_share * (session.jvm_start_seconds + self.costs[c.COLD] * self.pace),
+            "warm_cpu": cold_share * session.jvm_start_seconds,
             "idle_seconds": math.inf if idle_ms < 0 else _IDLE_FACTOR * idle_ms / 1000,
         }
 
@@ -161,7 +167,7 @@ class TezModel:
         own_work = vertex.operator_seconds * flow.growth * flow.shares
         seconds = pace * (c.quantities(flow, len(cluster.nodes)) @ self.costs + own_work)
         if not settings[s.CONTAINER_REUSE]:
-            seconds += pace * (self.costs[c.COLD] + c.once_a_container(flow) @ self.costs)
+            seconds += pace * ((c.when_cold(flow) + c.once_a_container(flow)) @ self.costs)
             work[:, 1, t.CPU] = self.session.jvm_start_seconds
             work[:, 1, t.SIDE_CPU] = self.session.jvm_start_seconds * c.JVM_SIDE_THREADS
             work[:, 1, t.WAIT] = self.session.jvm_start_seconds + grant_seconds(settings, cluster) / 2
@@ -180,12 +186,19 @@ class TezModel:
     def lower(self, settings: Settings, cluster: Cluster, scale: float) -> Workload:
         flows, session = self.flows(settings, cluster, scale), self.session
         refuse_too_many(sum(len(flow.shares) for flow in flows))
-        edges, sources = _edges(flows, settings)
+        edges, sources = _edges(flows, settings, session.most_containers(settings, cluster))
         stages: list[dict[str, Any]] = [{"lead_wait": session.lead_seconds}]
         for flow, source in zip(flows, sources, strict=True):
-            once = c.once_a_container(flow) @ self.costs if settings[s.CONTAINER_REUSE] else 0.0
-            warm_cpu = once * self.pace * flow.vertex.pace
-            stages.append({"count": len(flow.shares), "source": source, "warm_cpu": warm_cpu, "variation": _VARIATION})
+            costs = self.costs * self.pace * flow.vertex.pace
+            stages.append(
+                {
+                    "count": len(flow.shares),
+                    "source": source,
+                    "cold_cpu": session.cold_share(settings) * c.when_cold(flow) @ costs,
+                    "warm_cpu": c.once_a_container(flow) @ costs if settings[s.CONTAINER_REUSE] else 0.0,
+                    "variation": _VARIATION,
+                }
+            )
         stages.append({"lead_wait": session.closing_seconds})
         am = {
             "am_mb": granted_mb(cluster.scheduler, settings[s.TEZ_AM_MB]),

@@ -1,7 +1,7 @@
 """A DAG's vertices as the model keeps them, and how much data passes through each under some settings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -14,6 +14,7 @@ from troika_sim.engines.tez import counts
 from troika_sim.engines.tez.containers import Buffers, buffers, hash_table_mb
 from troika_sim.engines.tez.counts import Scan
 from troika_sim.engines.tez.details import Edge
+from troika_sim.engines.tez.estimates import AggregateOfJoin, estimated_row_bytes
 from troika_sim.settings import Settings
 from troika_sim.stats.fitting import Floats
 from troika_sim.values import MB
@@ -26,8 +27,11 @@ _REDUCER_SETTINGS = (
     s.MAX_PARTITION_FACTOR,
     s.MIN_PARTITION_FACTOR,
 )
-_ESTIMATE_A_BYTE, _ESTIMATE_AN_AGGREGATED_BYTE = 1.5, 6.0
-"""Hive's optimizer counts rows as Java objects, and expects little of an aggregate. As in the recorded queries."""
+
+
+def is_shuffle_join(inputs: Sequence[Edge]) -> bool:
+    shuffled = [edge for edge in inputs if not edge.is_broadcast]
+    return len(shuffled) > 1 and all(edge.is_sorted and not edge.is_of_union for edge in shuffled)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,7 @@ class Output:
     @property
     def estimate_bytes(self) -> float:
         """A guess at what Hive's optimizer takes it to be."""
-        return self.size_bytes * (_ESTIMATE_AN_AGGREGATED_BYTE if self.keys else _ESTIMATE_A_BYTE)
+        return self.records * estimated_row_bytes(self.size_bytes / self.records) if self.records else 0.0
 
     @property
     def table_bytes(self) -> float:
@@ -70,6 +74,7 @@ class VertexModel:
     """Its run's tasks over those that the rules give."""
     estimate_bytes: float = 0.0
     """The optimizer's, of a reducer's input. Zero where Hive fixes its count."""
+    aggregate_of_join: AggregateOfJoin | None = None
     shares: Floats = field(default_factory=lambda: np.ones(1))
     """Of its data, for each task of its run."""
     records: float = 0.0
@@ -84,6 +89,11 @@ class VertexModel:
     side_share: float = 0.0
     link_share: float = 0.0
     """Of what it scans, the share that is charged to links. Zero unless that is in an object store."""
+
+    def estimate_growth(self, before: Settings, after: Settings, scale: float) -> float:
+        if aggregate := self.aggregate_of_join:
+            return aggregate.copies(after, scale) / aggregate.copies(before, 1.0)
+        return scale
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,8 +186,11 @@ class Plan:
         """Of maps, and of the reducers that Hive plans, by the rules alone."""
         vertices = self.vertices.values()
         maps = sum(vertex.scan.tasks(settings, slots, scale) for vertex in vertices if vertex.scan)
-        estimates = (vertex.estimate_bytes * scale for vertex in vertices if vertex.estimate_bytes)
+        estimates = (self._estimate_bytes(vertex, settings, scale) for vertex in vertices if vertex.estimate_bytes)
         return maps, sum(counts.planned_reducers(settings, estimate) for estimate in estimates)
+
+    def _estimate_bytes(self, vertex: VertexModel, settings: Settings, scale: float) -> float:
+        return vertex.estimate_bytes * vertex.estimate_growth(self.settings, settings, scale)
 
     def _shares(self, vertex: VertexModel, settings: Settings, slots: int, scale: float, real_bytes: float) -> Floats:
         measured = len(vertex.shares)
@@ -190,7 +203,7 @@ class Plan:
         is_as_run = scale == 1 and all(settings[key] == self.settings[key] for key in _REDUCER_SETTINGS)
         if (is_as_run and vertex.has_run) or not vertex.estimate_bytes:
             return vertex.shares
-        refuse_too_many(count := counts.reducers(settings, vertex.estimate_bytes * scale, real_bytes))
+        refuse_too_many(count := counts.reducers(settings, self._estimate_bytes(vertex, settings, scale), real_bytes))
         return vertex.shares if count == measured else _with_skew(vertex.shares, count)
 
     def flows(self, settings: Settings, slots: int, scale: float) -> Iterator[Flow]:

@@ -11,6 +11,7 @@ from troika_sim.engines.findings import by_stage
 from troika_sim.engines.tez import counts
 from troika_sim.engines.tez.counts import Scan
 from troika_sim.engines.tez.details import Vertex, details, input_size
+from troika_sim.engines.tez.estimates import AggregateOfJoin
 from troika_sim.engines.tez.plan import Output, Plan, VertexModel
 from troika_sim.run import Application, Task
 from troika_sim.settings import Settings
@@ -93,20 +94,46 @@ def _is_fixed(plan: Plan, vertex: Vertex, application: Application) -> bool:
     return bool(is_doubled or plan.settings[s.REDUCES] > 1 or is_last or has_no_key or is_large)
 
 
+def _follows_join(plan: Plan, number: int) -> bool:
+    """Whether its rows come from more than one scan."""
+    while len(inputs := plan.inputs(number)) == 1 and not plan.vertices[number].scan:
+        number = inputs[0].producer
+    return bool(inputs)
+
+
+def _aggregate_of_join(plan: Plan, number: int, tasks: Tasks) -> AggregateOfJoin | None:
+    producers = [edge.producer for edge in plan.inputs(number) if not edge.is_broadcast]
+    if len(producers) != 1 or not plan.vertices[producers[0]].output.keys or not _follows_join(plan, producers[0]):
+        return None
+    producer = plan.vertices[producers[0]]
+    groups = sum(task.groups for task in tasks[number]) or producer.output.records
+    row_bytes = producer.output.estimate_bytes / producer.output.records
+    return AggregateOfJoin(rows=max(producer.records, groups), groups=groups, row_bytes=max(1.0, row_bytes))
+
+
+def _guess(plan: Plan, number: int) -> float:
+    reducer = plan.vertices[number]
+    if reducer.aggregate_of_join:
+        return reducer.aggregate_of_join.size_bytes(plan.settings)
+    outputs = [plan.vertices[edge.producer].output for edge in plan.inputs(number) if not edge.is_broadcast]
+    # A producer may have other consumers too.
+    its_share = min(1.0, reducer.records / max(1.0, sum(output.records for output in outputs)))
+    return its_share * sum(output.estimate_bytes for output in outputs)
+
+
 def _estimate(plan: Plan, vertex: Vertex, alike: Sequence[Application]) -> float:
     """A guess, within what each run's count of reducers shows."""
     low, high = 0.0, math.inf
     for run in alike:
         same = next(other for other in details(run).vertices if other.label == vertex.label)
         scale = input_size(run) / input_size(alike[0]) if input_size(run) and input_size(alike[0]) else 1.0
-        run_low, run_high = (end / scale for end in counts.estimate_range(run.all_settings, same.planned_tasks))
+        growth = plan.vertices[vertex.number].estimate_growth(plan.settings, run.all_settings, scale)
+        run_low, run_high = (end / growth for end in counts.estimate_range(run.all_settings, same.planned_tasks))
         if max(low, run_low) < min(high, run_high):
             low, high = max(low, run_low), min(high, run_high)
     if low and high < math.inf:
         return (low + high) / 2
-    shuffled = [edge.producer for edge in plan.inputs(vertex.number) if not edge.is_broadcast]
-    guess = sum(plan.vertices[producer].output.estimate_bytes for producer in shuffled)
-    return max(1.0, low + 1, min(guess, 0.75 * high))
+    return max(1.0, low + 1, min(_guess(plan, vertex.number), 0.75 * high))
 
 
 def likely_slots(application: Application, usual: int) -> int:
@@ -144,7 +171,11 @@ def read_plan(alike: Sequence[Application], slots: int, scale: float) -> Plan:
         slots=slots,
         scale=scale,
     )
-    vertices = dict(plan.vertices)
+    vertices = {
+        number: replace(vertex, aggregate_of_join=_aggregate_of_join(plan, number, tasks))
+        for number, vertex in plan.vertices.items()
+    }
+    plan = replace(plan, vertices=dict(vertices))
     for vertex in ran:
         same = [other for run in alike for other in details(run).vertices if other.label == vertex.label]
         if vertex.table:
