@@ -16,7 +16,8 @@ The protocol, fixed before any tuner ran:
 - A run's cost is the ResourceManager's count, failed or not. Its seconds are its history's.
 - Afterwards the owner's settings and every tuner's final ones run three times on the usual input, in turns. The best
   known are the cheapest of them, by geometric mean, that always gave the owner's output and kept the time limit. Those
-  and the owner's then run three times on each of the other inputs. The noise is that of all these repeats.
+  and the owner's then run three times on each of the other inputs. The noise is that of all these repeats. A rerun of
+  the owner's settings that fails is repeated once.
 - A run is near the best if it succeeded, kept the time limit, and cost at most 1.1 times what the best known settings
   cost on its input. The runs up to the first such one all count, the owner's and retries too. A tuner that has none is
   given one more than it ran, which is the least that it could need.
@@ -27,6 +28,7 @@ The protocol, fixed before any tuner ran:
 """
 
 import argparse
+import importlib.util
 import os
 import subprocess
 from pathlib import Path
@@ -58,7 +60,11 @@ def rerun(runner, size, candidates, repeats):
     results = {name: [] for name in candidates}
     for turn in range(repeats):
         for name in list(candidates)[:: -1 if turn % 2 else 1]:
-            results[name].append(runner.run(f"rerun-{size}-{turn + 1}", size, candidates[name]))
+            result = runner.run(f"rerun-{size}-{turn + 1}", size, candidates[name])
+            if not candidates[name] and not result.succeeded:
+                result = runner.run(f"rerun-{size}-{turn + 1}-again", size, {})
+                assert result.succeeded, "The owner's settings failed twice, so nothing can be measured against them."
+            results[name].append(result)
     return results
 
 
@@ -81,6 +87,8 @@ def main():
         "--rehearse", choices=REHEARSALS, help="only test the harness: a throw-away job, two nights and one seed"
     )
     options = parser.parse_args()
+    if not all(map(importlib.util.find_spec, ("optuna", "torch"))):
+        parser.error("Optuna's Gaussian process needs the peers extra.")
     folder, conf = options.folder.absolute(), os.environ["HADOOP_CONF_DIR"]
     cluster = Connection.from_conf(Path(conf))
     make_data(cluster)

@@ -20,6 +20,7 @@ from troika_sim.engines.spark.usage import registered_seconds
 from troika_sim.predict.predictor import learn
 from troika_sim.run import Run
 from troika_sim.space import Space, single
+from troika_tuner import store
 from troika_tuner.config import read_config
 from troika_tuner.daemon.once import look_once
 from troika_tuner.daemon.setup import Setup
@@ -27,6 +28,8 @@ from troika_tuner.rollout import wrapping
 from troika_tuner.search.recommend import Permissions
 from troika_tuner.search.scheduled import ScheduledStrategy
 from troika_tuner.tuning import scheduled
+
+_CANDIDATES = 4000
 
 
 class Given(msgspec.Struct, frozen=True):
@@ -88,6 +91,9 @@ class Troika(Tuner):
         with mock.patch.object(scheduled, "ScheduledStrategy", seeded):
             sentence = look_once(Setup.read(self.config_file))
         print(f"{self.label}: {sentence}", flush=True)
+        with store.opened(self.folder / ".troika") as opened:
+            faults = [incident.text for incident in opened.incidents() if incident.kind in ("tuning", "watch")]
+        assert not faults, faults
 
     def ask(self, night, number, size):
         command, dialect = self.job.command(size, {}), self.job.dialect
@@ -176,8 +182,8 @@ class Peer(Tuner):
 class Optuna(Peer):
     """Over the settings that Troika would search after the first run, with memory free to go down to 512 MB.
 
-    It is spared what the simulator knows would fail, and what asks for more than the owner does. Its winner is its
-    cheapest run within the time limit.
+    It scores a sample of the settings that ask for no more than the owner does, and that the simulator does not know to
+    fail. Its winner is its cheapest run within the time limit.
     """
 
     name = "Optuna GP"
@@ -185,17 +191,24 @@ class Optuna(Peer):
     def choose(self):
         space, (_, *later) = self._space, self._tried
         unordered = np.array([not dimension.ordered for dimension in space.dimensions])
-        study = peers.optuna_gp(peers.Start(space.tops + 1, unordered, np.array(space.present), 0.0, self.seed))
+        permitted = self._permitted_sample()
+        start = peers.Start(space.tops + 1, unordered, np.array(space.present), 0.0, self.seed, lambda: permitted)
+        study = peers.optuna_gp(start)
         wanted = next(study)
         for attempt in later:
             wanted = study.send((np.array(space.locate(attempt.given.changes)), self._score(attempt.result)))
-        # Ever more of its settings are drawn anew, until the whole is permitted.
-        rng = np.random.default_rng(wanted.tolist())
-        for reach in np.linspace(0, 1, 5000):
-            point = np.where(rng.random(len(wanted)) < reach, rng.integers(space.tops + 1), wanted)
-            if self._permits(changes := space.changes(tuple(point.tolist()))):
-                return changes
-        return {}
+        # Its start-up trials are drawn from the whole box.
+        distances = np.abs(space.coordinates(permitted) - space.coordinates(wanted)).sum(axis=1)
+        return space.changes(tuple(permitted[distances.argmin()].tolist()))
+
+    def _permitted_sample(self):
+        """Untried points from all over the space, and ever nearer to its winner so far."""
+        space, rng = self._space, np.random.default_rng([self.seed, len(self.attempts)])
+        redrawn = rng.random((_CANDIDATES, len(space.tops))) < rng.random((_CANDIDATES, 1))
+        points = np.where(redrawn, rng.integers(space.tops + 1, size=redrawn.shape), space.locate(self.winner()))
+        tried = {space.locate(attempt.given.changes) for attempt in self._tried}
+        untried = (point for point in dict.fromkeys(map(tuple, points.tolist())) if point not in tried)
+        return np.array([point for point in untried if self._permits(space.changes(point))])
 
     def winner(self):
         sound = filter(self._went_well, self._tried)
@@ -217,13 +230,8 @@ class Optuna(Peer):
         return Space((*memory, *others.dimensions), completes=troikas.completes)
 
     def _permits(self, changes):
-        asks_no_more = all(asked <= most for asked, most in zip(self._asked(changes), self._asked({}), strict=True))
-        return asks_no_more and not self._predictor.predict(changes).fails
-
-    def _asked(self, changes):
-        engine, settings = self._predictor.job.steps[0].engine, self._predictor.job.settings(changes)[0]
-        (_, workers), count = engine.containers(settings), engine.most_workers(settings)
-        return count * max(worker.request_mb for worker in workers), count * max(worker.vcores for worker in workers)
+        job, simulator = self._predictor.job, self._predictor.simulator
+        return job.asks_no_more(changes, job.most_asked({})) and not simulator.failure(job.settings(changes), 1.0)
 
 
 class RuleOfThumb(Peer):

@@ -228,6 +228,8 @@ def step_of(key: str) -> str:
 
 def for_step(changes: Settings, step: str) -> Settings:
     """Those for every step, and over them those for this step."""
+    if ":" not in "".join(changes):  # A search asks this of every candidate, and most jobs have one step.
+        return changes
     for_all = {key: value for key, value in changes.items() if not step_of(key)}
     return for_all | {bare(key): value for key, value in changes.items() if step_of(key) == step}
 

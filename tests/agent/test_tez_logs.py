@@ -139,10 +139,24 @@ def test_it_says_where_a_query_wrote_or_that_it_cannot(text, written, is_unknown
         ("select a from sales tablesample(1 percent) s limit 5", ("function", "limit", "sample")),
         ("select a from sales sort by a", ("row order",)),
         ("select a from sales_view", ("view",)),
+        ("from sales map a using 'sort' as b", ("user code",)),
     ],
 )
 def test_only_a_query_that_is_known_to_be_deterministic_has_no_hazard(text, hazards):
     assert determinism.hazards(hive_queries.words_of(text), ["sales"]) == hazards
+
+
+@pytest.mark.parametrize(
+    ("text", "tables_read", "is_view"),
+    [
+        ("select a from shop.sales t", ["shop.sales"], False),
+        ("select a from recent t", ["shop.recent", "shop.sales"], True),
+        ("select a from rpt.sales t", ["rpt.sales", "raw.sales"], True),
+        ("select a from rpt.sales t join raw.sales", ["rpt.sales", "raw.sales"], False),
+    ],
+)
+def test_the_hook_shows_a_view_whose_alias_or_name_is_its_tables(text, tables_read, is_view):
+    assert determinism.hazards(hive_queries.words_of(text), ["t"], tables_read) == ("view",) * is_view
 
 
 @given(st.text(), st.text("abc ;-/*(1"), st.integers(0))

@@ -29,7 +29,7 @@ def learn_spark(folder, job, failed=()):
     return learn(
         [Run((read_history(job.write(folder)),))],
         CLUSTER,
-        failed=[Run((read_history(run.write(folder)),)) for run in failed],
+        unfitted=[Run((read_history(run.write(folder)),)) for run in failed],
     )
 
 

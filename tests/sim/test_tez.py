@@ -129,7 +129,7 @@ def test_it_foresees_a_failure(predictor, changes, words):
 
 
 def searched(runs, cluster=ROOMY_CLUSTER, allow=(), failed=()):
-    space = allowed_space(learn([Run((runs[0],))], cluster, failed=[Run((run,)) for run in failed]), allow, ())
+    space = allowed_space(learn([Run((runs[0],))], cluster, unfitted=[Run((run,)) for run in failed]), allow, ())
     return [level for dimension in space.dimensions for level in dimension.levels if level and space.permits(level)]
 
 

@@ -1,6 +1,5 @@
 """How a Hive query gets its settings: as Beeline's flags, or as statements in a session that lives on."""
 
-import json
 import re
 
 import msgspec
@@ -105,7 +104,7 @@ def test_only_a_trial_that_names_its_queue_and_so_has_its_own_session_is_tagged(
         return HIVE.trial_settings(TrialPlace("troika-1", queue, "", "", is_black_box))
 
     assert (flags(False)[s.TEZ_QUEUE], flags(False)[TAG_KEY]) == (queue, "troika-1")
-    assert "troika-1" not in json.dumps(flags(True))
+    assert {key for key, text in flags(True).items() if "troika-1" in text} == {"hive.query.name", TROIKA_TAGS_KEY}
 
 
 def test_a_commands_own_tag_and_queue_do_not_override_a_trials():

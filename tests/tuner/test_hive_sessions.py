@@ -8,9 +8,11 @@ from tests import standin
 from tests.agent import tezlog
 from tests.agent.tezlog import START_MS, Query, Session
 from troika_agent.conf.sitefiles import site_xml
+from troika_agent.history.hive_queries import SHARED_KEY, TROIKA_TAGS_KEY
 from troika_sim import settings as s
 from troika_tuner import store
 from troika_tuner.records import tags
+from troika_tuner.rollout import wrapping
 
 TRIALS = 'command = "run.sh {settings} {trial}"\nengine = "tez"\nrepeatable = true\ncleanup = "true"\n'
 HOOK = {"hive.hook.proto.base-directory": "/history/hive"}
@@ -23,7 +25,7 @@ WHITELIST = {
 class HiveCluster(standin.Cluster):
     def __init__(self, folder):
         super().__init__()
-        self.folder, self.now, self.modified, self.is_history_closed = folder, START_MS / 1000, {}, False
+        self.folder, self.now, self.modified, self.closed = folder, START_MS / 1000, {}, ""
 
     def _new_id(self):
         return super()._new_id().replace("_1_", f"_{START_MS}_")
@@ -35,7 +37,7 @@ class HiveCluster(standin.Cluster):
         return super().yarn(method, path, query, body)
 
     def _refusal(self, method, path, query):
-        return 403 if self.is_history_closed and "/history/tez" in path else super()._refusal(method, path, query)
+        return 403 if self.closed and self.closed in path else super()._refusal(method, path, query)
 
     def _status(self, path, suffix):
         return super()._status(path, suffix) | {"modificationTime": round(1000 * self.modified.get(path, 1))}
@@ -186,12 +188,54 @@ def test_closed_histories_blind_only_the_hive_job_and_lose_none_of_its_runs(hive
     observed(hive)
     hive.cluster.log(Session(Query(name="orders"), conf=HOOK))
     hive.cluster.add(60, name="script", kind="SHELL")
-    hive.cluster.is_history_closed = True
+    hive.cluster.closed = "/history/tez"
     assert (observed(hive), len(observed(hive, "script"))) == ([], 1)
     with store.opened(hive.state) as opened:
         assert [(incident.job, incident.kind) for incident in opened.incidents()] == [("job", "connection")]
-    hive.cluster.is_history_closed = False
+    hive.cluster.closed = ""
     assert len(observed(hive)) == 1
+
+
+def test_another_users_closed_log_hides_no_other_query(hive):
+    configure(hive, 'match = "orders"\nengine = "tez"')
+    observed(hive)
+    hive.cluster.log(Session(Query(name="theirs"), Query(name="orders"), conf=HOOK))
+    hive.cluster.closed = f"dag_{START_MS}_0001_1_1"
+    assert [seen.outcome for seen in observed(hive)] == ["succeeded"]
+
+
+def test_the_queries_of_one_run_id_are_one_run_and_each_ones_hazards_count(hive):
+    configure(hive, 'tune = "scheduled"\nengine = "tez"')
+    tagged = {TROIKA_TAGS_KEY: tags.of_run("job", "1", 1, 0).text}
+    hive.cluster.log(Session(Query(conf=tagged), Query(f"{tezlog.JOIN} limit 5", conf=tagged), conf=HOOK))
+    assert [len(seen.application_ids) for seen in observed(hive)] == [2]
+    with store.opened(hive.state) as opened:
+        (experiment,) = opened.releases("job")
+    assert not {s.REDUCER_BYTES, s.GROUP_MIN, s.GROUP_MAX} & experiment.changes.keys()
+
+
+def test_a_wrapped_script_is_one_run_however_long_its_next_query_stays_unseen(hive):
+    configure(hive, 'tune = "scheduled"\nengine = "tez"')
+    hive.cluster.now -= 2 * 3600
+    observed(hive)
+    wrapped = wrapping.wrap(hive.folder / "troika.toml", "job", "", ["beeline", "-f", "two.sql"], "1", 1)
+    query = Query(conf={TROIKA_TAGS_KEY: f"{wrapped.run_tag.text},{wrapped.command_tag}"})
+    hive.cluster.now += 2 * 3600
+    hive.cluster.log(Session(query, conf=HOOK))
+    assert observed(hive) == observed(hive) == []
+    hive.cluster.log(Session(query, query, conf=HOOK))
+    wrapped.leave_status(0)
+    assert [len(seen.application_ids) for seen in observed(hive)] == [2]
+
+
+@pytest.mark.parametrize("is_by_statements", [False, True])
+def test_a_query_that_takes_set_statements_gets_no_container_size_even_as_its_sessions_first(hive, is_by_statements):
+    configure(hive, 'match = "orders"\ntune = "scheduled"\nobjective = "cost"')
+    conf = HOOK | {s.TEZ_CONTAINER_MB: "4096"}
+    hive.cluster.log(Session(Query(name="orders", conf={SHARED_KEY: "true"} if is_by_statements else {}), conf=conf))
+    observed(hive)
+    with store.opened(hive.state) as opened:
+        assert any(s.TEZ_CONTAINER_MB in release.changes for release in opened.releases("job")) != is_by_statements
 
 
 def test_a_sessions_id_names_all_its_queries_and_a_dags_id_one(hive, troika):

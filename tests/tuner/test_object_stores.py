@@ -78,6 +78,17 @@ def test_an_archived_log_does_not_hide_the_others(troika, bucket, logs):
     assert "applications found: 23" in troika("check").out
 
 
+@pytest.mark.parametrize("refusal", [(403, "AccessDenied"), (404, "NoSuchKey")])
+def test_a_log_that_is_refused_or_has_gone_does_not_hide_the_others(troika, bucket, logs, refusal):
+    bucket.server.fault = lambda kind, path: kind == "GET" and path.endswith("0003") and refusal
+    assert "applications found: 23" in troika("check").out
+
+
+def test_keys_that_may_list_and_not_get_are_one_error(troika, bucket, logs):
+    bucket.server.fault = lambda kind, path: kind == "GET" and (403, "AccessDenied")
+    troika("daemon", "--once").refused("AccessDenied", status=1)
+
+
 def test_a_scheduled_run_on_another_host_gets_an_experiment_until_one_fails(troika, bucket, tmp_path, monkeypatch):
     job = SparkJob(settings={"spark.executor.memory": "8g"}, heap_peak_mb=500, started_ms=int(time.time() - 900) * 1000)
     bucket.put("logs/application_1_0001", job.text().encode())

@@ -78,6 +78,23 @@ def test_an_owners_new_value_is_left_to_win(run):
     assert (words[:6], len(words), "its owner has changed" in err) == (changed[1:7], len(SPARK) - 1 + 2, True)
 
 
+@pytest.mark.parametrize(("memory", "has_settings"), [("4g", True), ("9g", False)])
+def test_an_owners_new_value_in_a_properties_file_wins_too(watched, run, memory, has_settings):
+    path = watched.state / "published/client.json"
+    content = published.read_file(path)
+    content.releases[-1].changes["spark.driver.memory"] = 512
+    content.releases[-1].owner_values["spark.driver.memory"] = [4096]
+    path.write_bytes(msgspec.json.encode(content))
+    (watched.folder / "job.conf").write_text(f"spark.driver.memory {memory} \n")
+    words = run("--", SPARK[0], "--properties-file", "job.conf", *SPARK[1:])[1]
+    assert ("spark.driver.memory=512m" in words) == has_settings
+
+
+def test_a_local_try_of_the_job_is_left_alone(run):
+    command = [SPARK[0], "--master", "local[*]", *SPARK[1:]]
+    assert run("--", *command) == (0, command[1:], "")
+
+
 def hang(path):
     path.unlink()
     os.mkfifo(path)
@@ -169,7 +186,11 @@ def test_the_shim_starts_the_next_spark_submit_whatever_state_troika_is_in(watch
     shutil.copy(Path(__file__).parents[2] / "deploy/spark-submit", front)
     if troika_is != "missing":
         (front / "troika").symlink_to(TROIKA if troika_is == "installed" else shutil.which("false"))
-    env = os.environ | {"PATH": f"{front}:{watched.folder}:/usr/bin:/bin", "TROIKA_CONFIG": str(watched.config.path)}
+    second = shutil.copytree(front, front / "second", symlinks=True)
+    env = os.environ | {
+        "PATH": f"{front}:{second}:{watched.folder}:/usr/bin:/bin",
+        "TROIKA_CONFIG": str(watched.config.path),
+    }
     words = subprocess.check_output([front / SPARK[0], *SPARK[1:]], cwd=front, env=env, text=True).splitlines()
     expected = run("--", *SPARK)[1] if troika_is == "installed" else SPARK[1:]
     assert [word for word in words if "tags" not in word] == [word for word in expected if "tags" not in word]

@@ -12,6 +12,7 @@ import pytest
 from tests.standin import DAY, Fate, jobs
 from troika_tuner import store
 from troika_tuner.config import read_config
+from troika_tuner.rollout import wrapping
 
 COMMANDS = {
     "spark": "--num-executors 8 --executor-cores 2 --executor-memory 3g {} orders.py /warehouse/orders",
@@ -196,6 +197,61 @@ def test_an_owners_change_stops_the_experiments_until_they_are_resumed_from_it(c
     troika("resume", "orders")
     cron.look()
     assert [cron.night().flags == {}, cron.night().flags == {}] == [True, False]
+
+
+@pytest.mark.parametrize("edit", ["adopts the heap", "changes the cores"])
+def test_the_wrapper_and_the_daemon_agree_that_the_owner_has_stepped_in(cron, monkeypatch, edit):
+    cron.configure("tune = 'scheduled'\npin = ['spark.executor.cores']")
+    cron.finish()
+    heap = cron.nights[-1].flags["spark.executor.memory"]
+    old, new = ("3g", heap) if edit == "adopts the heap" else ("cores 2", "cores 4")
+    monkeypatch.setitem(COMMANDS, "spark", COMMANDS["spark"].replace(old, new))
+    command = ["spark-submit", *shlex.split(COMMANDS["spark"].format(""))]
+    wrapped = wrapping.wrap(cron.folder / "troika.toml", "orders", "", command, "1", 1)
+    assert wrapped.release is None
+    monkeypatch.setattr(cron, "flags", lambda *_: f"--conf spark.yarn.tags={wrapped.run_tag.text}")
+    cron.night()
+    assert (cron.state, "its owner changed" in cron.alerts[0]) == ("stopped", True)
+
+
+def test_the_run_after_a_failure_gets_no_experiment_though_it_does_not_say_that_it_is_a_retry(cron):
+    cron.night()
+    assert cron.night(lambda settings: Fate(failure="error")).flags
+    assert [cron.night().flags == {}, cron.night().flags == {}] == [True, False]
+
+
+def test_an_experiment_that_hangs_is_not_given_out_again(cron):
+    cron.night()
+    hung = cron.run(lambda settings: Fate(slowness=12))
+    log = max((cron.folder / "logs").iterdir())
+    log.with_suffix(".inprogress").write_text("\n".join(log.read_text().splitlines()[:-4]) + "\n")
+    log.unlink()
+    cron.look()
+    assert "is still running" in cron.alerts[0]
+    assert hung.flags not in [cron.night().flags for _ in range(5)]
+
+
+def test_a_later_tuning_does_not_repeat_an_earlier_ones_mistake(cron):
+    cron.night()
+    slow = cron.night(lambda settings: Fate(slowness=3)).flags
+    cron.configure("tune = 'scheduled'\nmax_runs = 11")
+    cron.look()
+    later = [cron.night().flags for _ in range(4)]
+    assert any(later)
+    assert slow not in later
+
+
+@pytest.mark.parametrize("cron", ["mapreduce"], indirect=True)
+def test_an_input_that_the_job_has_often_had_is_no_drift(cron):
+    for scale in (1, 2, 2, 1):
+        cron.run(lambda settings, scale=scale: Fate(input_scale=scale))
+    cron.finish()
+    for scale in (1, 1, 1, 2, 2, 2):
+        cron.night(lambda settings, scale=scale: Fate(input_scale=scale))
+    assert cron.state == "approved"
+    for _ in range(2):
+        cron.night(lambda settings: Fate(input_scale=4))
+    assert cron.state == "tuning"
 
 
 def test_it_works_from_the_resource_manager_too(untuned):

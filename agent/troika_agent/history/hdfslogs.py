@@ -1,5 +1,6 @@
 """Reads histories on HDFS or in an object store, each through a private local copy that lasts only while it is read."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -57,6 +58,18 @@ def _under(children: Entries, folder: str) -> Iterator[Log]:
             yield from _under(children, entry.uri)
         except RefusedError:
             yield Log(entry)  # Reading it says why.
+
+
+@contextlib.contextmanager
+def skipping_refusal(refusals: list[RefusedError]) -> Iterator[None]:
+    """For reading one log of many, which may be another user's, or have been renamed since it was listed."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.status not in (403, 404):
+            raise
+        if error.status == 403:
+            refusals.append(error)
 
 
 def read(fs: FileSystem, log: Log) -> Application:

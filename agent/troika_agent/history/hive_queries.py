@@ -10,6 +10,8 @@ from troika_agent.secrets import mask_secrets
 ID_KEY, NAME_KEY, TAG_KEY, TEXT_KEY = "hive.query.id", "hive.query.name", "hive.query.tag", "hive.query.string"
 TROIKA_TAGS_KEY = "tez.task.troika.tags"
 """Troika's own key, under a prefix that every Hive lets a client set."""
+SHARED_KEY = "tez.task.troika.shared"
+"""Set for a query that gets its settings in a running session, which may go on to others."""
 LITERAL = "?"
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))"""

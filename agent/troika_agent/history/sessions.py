@@ -6,7 +6,9 @@ YARN reports only the session, and calls it a success however its queries went. 
 import contextlib
 from collections.abc import Collection, Iterator
 
+from troika_agent.client.rest import RefusedError
 from troika_agent.connection import Connection
+from troika_agent.history.hdfslogs import skipping_refusal
 from troika_agent.history.readers import READERS
 from troika_agent.history.session_reader import SessionReader
 from troika_sim.errors import InputError
@@ -37,8 +39,12 @@ def log_folders(connection: Connection) -> list[str]:
 
 def runs_since(reader: SessionReader, connection: Connection, since: float) -> Iterator[Application]:
     """At least those that started or ended from then on, however old their session is."""
-    for log in reader.recent_logs(connection):
+    logs = list(reader.recent_logs(connection))
+    refusals: list[RefusedError] = []
+    for log in logs:
         # A file that is still open is listed as empty, with the time at which it was created.
         if log.modified_ms >= since * 1000 or not log.size_bytes:
-            with contextlib.suppress(InputError):  # It is damaged, or holds no run yet.
+            with skipping_refusal(refusals), contextlib.suppress(InputError):  # It is damaged, or holds no run yet.
                 yield from reader.read_in_place(connection.fs, log.uri)
+    if logs and len(refusals) == len(logs):
+        raise refusals[0]

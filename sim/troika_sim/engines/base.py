@@ -97,6 +97,8 @@ class Engine(ABC, Generic[M]):
 
     setting_prefixes: ClassVar[tuple[str, ...]]
     queue_setting: ClassVar[str]
+    shape_settings: ClassVar[tuple[str, ...]] = ()
+    """What is safe, and what is a gain, depends on the owner's values of these, even where advice leaves them."""
     companions: ClassVar[Mapping[str, str]] = {}
     """Settings that advice may add to keep something as it is, each with its reason. They need no `allow`."""
 
@@ -122,14 +124,13 @@ class Engine(ABC, Generic[M]):
         """How many it may hold at once. One, where no setting limits them, so that only their size is compared."""
         return 1
 
-    def most_asked(self, settings: Settings) -> tuple[float, float]:
-        """The MB and the vcores of its ApplicationMaster and as many workers as it may have."""
-        am, workers = self.containers(settings)
-        count = self.most_workers(settings)
-        return (
-            am.request_mb + count * max(worker.request_mb for worker in workers),
-            am.vcores + count * max(worker.vcores for worker in workers),
-        )
+    def most_asked(self, settings: Settings) -> list[float]:
+        """For each kind of worker, the MB and the vcores of the ApplicationMaster and as many as it may have."""
+        (am, workers), count = self.containers(settings), self.most_workers(settings)
+        asked: list[float] = []
+        for worker in workers:
+            asked += [am.request_mb + count * worker.request_mb, am.vcores + count * worker.vcores]
+        return asked
 
     def client_mb(self, settings: Settings) -> int:
         """What a driver takes on the submitting side, beyond a plain client."""

@@ -1,5 +1,6 @@
 """A job's model: an engine's model for each of its applications, and the order that they run in."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,6 +94,14 @@ class JobModel:
                 reaching = {key: value for key, value in reaching.items() if key not in application.fixed}
             settings.append({**DEFAULTS, **application.settings, **reaching})
         return settings
+
+    def most_asked(self, changes: Settings) -> list[float]:
+        """By each step in turn."""
+        steps = zip(self.steps, self.settings(changes), strict=True)
+        return [figure for step, settings in steps for figure in step.engine.most_asked(settings)]
+
+    def asks_no_more(self, changes: Settings, most: Sequence[float]) -> bool:
+        return all(map(operator.le, self.most_asked(changes), most))
 
     def coordinates(self, settings: Sequence[Settings], scale: float) -> list[float]:
         """Those of each step that takes settings, counting for as much as the step lasts."""

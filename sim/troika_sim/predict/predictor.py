@@ -148,7 +148,7 @@ def learn(
     cluster: Cluster,
     *,
     ran_on: Cluster | None = None,
-    failed: Sequence[Run] = (),
+    unfitted: Sequence[Run] = (),
     too_slow: Sequence[tuple[Settings, float]] = (),
     beside: Sequence[JobModel] = (),
     others: Sequence[JobModel] = (),
@@ -159,13 +159,13 @@ def learn(
 
     `ran_on` is the cluster of the runs, if that was another. `too_slow` has changes that were tried and stopped, each
     with the seconds that it would at least have taken. `others` are the cluster's other jobs, which show what its
-    machines cost. `failed` are the job's runs that did not succeed, which count only as evidence on memory.
+    machines cost. `unfitted` are runs, such as those that failed, that count only as evidence on what is safe.
     """
     surplus = sorted(runs[1:], key=lambda run: run.started_ms)[: 1 - MAX_CORRECTING_RUNS]
     surplus_ids = set(map(id, surplus))
     runs = [with_implied_settings(run) for run in runs if run is runs[0] or id(run) not in surplus_ids]
     past_cluster = ran_on or cluster
-    job = calibrate(runs, past_cluster, order, others, unfitted=[*surplus, *failed])
+    job = calibrate(runs, past_cluster, order, others, unfitted=[*surplus, *unfitted])
 
     measurements = [
         _Measurement(

@@ -79,8 +79,17 @@ def of_model(predictor: "Predictor", failed: Sequence[Run]) -> list[JobFinding]:
         for finding in _of_application(step.application, others):
             # A change of settings, or of skew, would reach every step.
             simulated = _simulate(predictor, finding) if len(steps) == 1 else ()
-            found.append(JobFinding(**asdict(replace(finding, simulated=simulated)), run=step.application.id))
+            found.append(JobFinding(**asdict(_with_simulated(finding, simulated)), run=step.application.id))
     return found
+
+
+def _with_simulated(finding: Finding, savings: tuple[Cost, ...]) -> Finding:
+    """Settings that would only lose are not offered."""
+    amounts = [saving.amount for saving in savings]
+    if finding.settings and amounts and max(amounts) <= 0 and min(amounts) < 0:
+        loss = f"Simulated, {describe_settings(finding.settings)} saves neither time nor memory."
+        return replace(finding, settings={}, remedy=f"{finding.remedy} {loss}")
+    return replace(finding, simulated=savings)
 
 
 def _simulate(predictor: "Predictor", finding: Finding) -> tuple[Cost, ...]:

@@ -39,7 +39,7 @@ class JobHistory:
             self.runs,
             self.cluster,
             ran_on=self.ran_on,
-            failed=self.failed,
+            unfitted=self.failed,
             beside=[other.predictor().job for other in self.beside],
             head_start=head_start,
             order=self.order,

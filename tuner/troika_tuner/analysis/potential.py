@@ -1,7 +1,6 @@
 """Estimates how much of a job's cost safe settings could save, or says why none."""
 
 import dataclasses
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,6 @@ from troika_sim import engines
 from troika_sim import settings as s
 from troika_sim.errors import TroikaError
 from troika_sim.run import Run
-from troika_sim.settings import Settings
 from troika_tuner.analysis.cache import Cache
 from troika_tuner.analysis.workers import workers
 
@@ -126,15 +124,10 @@ def _simulate(candidate: Candidate, cluster_file: Path | None) -> Potential:
     most_seconds = limits.deadline_seconds or limits.most_slowdown * before.seconds
     objective = Objective("cost", most_seconds=max(before.high, most_seconds), vcore_weight=limits.vcore_weight)
     job, allowed = predictor.job, permissions.space(predictor)
-
-    def asked(changes: Settings) -> list[float]:
-        steps = zip(job.steps, job.settings(changes), strict=True)
-        return [figure for step, settings in steps for figure in step.engine.most_asked(settings)]
-
     # As for an experiment, no more memory or cores at once than the owner asks for.
-    most = asked({})
+    most = job.most_asked({})
     space = dataclasses.replace(
-        allowed, permits=lambda changes: all(map(operator.le, asked(changes), most)) and allowed.permits(changes)
+        allowed, permits=lambda changes: job.asks_no_more(changes, most) and allowed.permits(changes)
     )
     # The full search makes these single moves too, so it finds no less. They take a seventh of its simulations.
     changes = space.changes(polish(Scores(space, objective.evaluator(predictor)), space.present))

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from troika_agent.history.hive_queries import SHARED_KEY
 from troika_agent.terminal import say, show
 from troika_sim.errors import InputError, TroikaError
 from troika_tuner import dialects
@@ -38,6 +39,7 @@ def main() -> None:
     if given.run_id is not None and (job.knows_engine or not job.is_scheduled):
         tag = tags.of_run(job.name, given.run_id, given.attempt, release.id if release else 0)
         texts |= delivery.tag_texts(dialect, [] if is_sql else command, tag.text)
+        texts |= {SHARED_KEY: "true"} if is_sql else {}
     if is_sql:
         text, put_back = hive_session.statements(texts, owners_texts)
         # Written first, so that nothing is set that could not be put back.

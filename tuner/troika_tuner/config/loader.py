@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import structs
+
 from troika_agent.account import expand_user
 from troika_agent.client.login import Login
 from troika_agent.files import convert, read_toml
@@ -100,15 +102,19 @@ def read_config(given: Path | None, only: str | None = None) -> Config:
     return replace(config, jobs=named).with_found(found_jobs)
 
 
-def jobs_of_application(given: Path | None, user: str, yarn_name: str) -> list[str]:
-    """The jobs that it may be a run of, whatever is wrong with the named ones' other keys."""
+def jobs_of_application(given: Path | None, user: str, yarn_name: str, queue: str | None) -> list[str]:
+    """The jobs that it may be a run of, whatever is wrong with the named ones' other keys.
+
+    `queue` is None where its command names none.
+    """
     path = _find(given)
     file = read_toml(path, File)
     if named := [name for name, match in _matches(file).items() if match.selects(user, yarn_name)]:
         return named
     config, found_jobs = _with_rules(_without_jobs(path, file), file)
     name = qualified_name(user, recurring_name(yarn_name))
-    return list(config.with_found(found for found in found_jobs if found.job == name).jobs)
+    as_given = (structs.replace(found, queue=queue or found.queue) for found in found_jobs if found.job == name)
+    return list(config.with_found(as_given).jobs)
 
 
 def _without_jobs(path: Path, file: File) -> Config:

@@ -37,10 +37,12 @@ class Look:
     news: list[str] = field(default_factory=list)
     """What it did, each as the start of a sentence in lower case."""
     _readings: dict[str, Reading] = field(default_factory=dict)
+    _uncollected: str | None = None
+    """Why the exit statuses in a bucket could not be fetched."""
 
     def run(self, paused: bool) -> None:
         self._take_found_jobs()
-        uncollected = problem_in(partial(self._publisher().collect_exit_statuses, self.now))
+        self._uncollected = problem_in(partial(self._publisher().collect_exit_statuses, self.now))
         self._read_all()
         store, config, publisher = self.store, self.setup.config, self._publisher()
         for name in publisher.names():
@@ -50,7 +52,7 @@ class Look:
             else:
                 problem_in(partial(self._withdraw, name))
             self._publish(publisher, name)
-        self._set("", "publishing", problem_in(publisher.publish_found_jobs) or uncollected)
+        self._set("", "publishing", problem_in(publisher.publish_found_jobs) or self._uncollected)
         # Searching takes time, so every rollback has been published before it.
         for job, has_turn in turns.in_turn(store, config):
             problem = problem_in(partial(self._experiment, job, must_wait=paused or not has_turn))
@@ -124,7 +126,8 @@ class Look:
             jobs = self._discover(listing)
         statuses = exit_statuses.by_job(self.setup.config)
         for job in jobs:
-            reader = RunReader(self.store, job, source, source_now, statuses.get(tags.job_digest(job.name), ()))
+            its_statuses = statuses.get(tags.job_digest(job.name), ())
+            reader = RunReader(self.store, job, source, source_now, its_statuses, bool(self._uncollected))
             if problem := problem_in(partial(self._read_job, reader, listing)):
                 self._set(job.name, "unreadable runs", f"Its runs cannot be read. {problem}")
 

@@ -34,7 +34,7 @@ def _simulated_share(loop: TuningLoop, job: Job, program: str) -> float | None:
     with contextlib.suppress(InputError):
         if runs:
             failed = kept_runs(loop.store, (seen for seen in observations if seen.is_memory_failure), runs[0])
-            predictor = learn(runs, loop.access.cluster, failed=failed)
+            predictor = learn(runs, loop.access.cluster, unfitted=failed)
             objective = Objective(
                 job.rules.objective, job.deadline_seconds, vcore_weight=loop.config.prices.vcore_weight
             )

@@ -77,6 +77,18 @@ class Dialect:
                     found[s.NEW_NAMES.get(key, key)] = text
         return found
 
+    def settings_in_files(self, command: Sequence[str]) -> dict[str, str]:
+        """Those in a file that the command names. Its flags win over them."""
+        return {}
+
+    def queue_in(self, command: Sequence[str]) -> str | None:
+        given = self.settings_in(command)
+        return next((given[key] for key in self.queue_keys if key in given), None)
+
+    def runs_locally(self, command: Sequence[str]) -> bool:
+        """As when somebody tries the job out."""
+        return False
+
     def other_java_options(self, command: Sequence[str], heap_key: str, site: SiteValue) -> str:
         """The owner's options beside the heap size or collector, which a flag for it must carry along."""
         return ""

@@ -35,8 +35,12 @@ class HiveOnMapReduceDialect(Dialect):
         return found
 
     def trial_settings(self, place: TrialPlace) -> dict[str, str]:
-        """A black box gets no tag: its query may run in a session that others share, which Troika must never kill."""
-        return {} if place.queue == "default" else {s.TEZ_QUEUE: place.queue, s.QUEUE: place.queue}
+        """A black box gets no YARN tag: its query may run in a session that others share, which Troika must never kill.
+
+        Its name keeps it from passing for a production run.
+        """
+        queues = {} if place.queue == "default" else {s.TEZ_QUEUE: place.queue, s.QUEUE: place.queue}
+        return queues | {NAME_KEY: place.tags.replace(",", " "), TROIKA_TAGS_KEY: place.tags}
 
     def command_problem(self, command: Sequence[str], is_black_box: bool) -> str | None:
         if is_black_box:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from html import escape
+from pathlib import Path
 from typing import ClassVar
 
 from troika_sim import collectors
@@ -78,6 +79,16 @@ class SparkDialect(Dialect):
             elif option in _OPTIONS:
                 by_option[_OPTIONS[option]] = value
         return by_conf | by_option
+
+    def settings_in_files(self, command: Sequence[str]) -> dict[str, str]:
+        if path := dict(_options(command)).get("--properties-file"):
+            from troika_agent.conf.sitefiles import read_properties
+
+            return {s.NEW_NAMES.get(key, key): text.strip() for key, text in read_properties(Path(path)).items()}
+        return {}
+
+    def runs_locally(self, command: Sequence[str]) -> bool:
+        return self.settings_in(command).get(_MASTER, "").startswith("local")
 
     def other_java_options(self, command: Sequence[str], heap_key: str, site: SiteValue) -> str:
         given = self.settings_in(command)

@@ -38,7 +38,7 @@ class Release(Struct, frozen=True, kw_only=True):
     state: Literal["watched", "good", "rolled back", "ended"] = "watched"
     """It has ended when a tuning on scheduled runs has moved on from it."""
     owner_values: dict[str, list[Any]] = {}  # msgspec copies it.
-    """For each changed setting, what the job had without Troika."""
+    """What the job had without Troika, for each changed setting. On scheduled runs, for its workers' shape too."""
     suspended_for: str = ""
     """An application that is running far too long on them. They are withheld until it shows why."""
     ended: float = 0.0

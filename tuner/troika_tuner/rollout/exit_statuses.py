@@ -71,6 +71,7 @@ def _touch(config: Config, job: Job, name: str) -> None:
 
 def collect(files: "FileSystem", bucket_folder: str, published_folder: Path, now: float) -> None:
     """Moves here those that other hosts have left in a bucket. A failure's mark stays there for those hosts."""
+    finished_with = []
     for entry in files.entries(f"{bucket_folder}/{FOLDER}"):
         name, ended = _NAME.fullmatch(entry.name), entry.modified_ms / 1000
         is_status = bool(name and tags.run_tag([name[1]]) and tags.command_tag([name[2]]))
@@ -81,7 +82,9 @@ def collect(files: "FileSystem", bucket_folder: str, published_folder: Path, now
             copy.touch(exist_ok=False)
             os.utime(copy, (ended, ended))
         if is_status or now - ended > _KEPT_SECONDS:
-            files.delete(entry.uri)
+            finished_with.append(entry.uri)
+    for uri in finished_with:
+        files.delete(uri)
 
 
 def by_job(config: Config) -> dict[str, list[ExitStatus]]:

@@ -64,19 +64,19 @@ def group_into_runs(reports: Iterable[ApplicationReport], usual_count: int) -> l
     """`usual_count` is how many applications one run starts. Two runs may share a tag, as when it holds a date."""
     runs: list[list[ApplicationReport]] = []
     latest: dict[tuple[str, tags.RunTag | None], list[ApplicationReport]] = {}
-    by_query: dict[str, list[ApplicationReport]] = {}
+    by_evidence: dict[str, list[ApplicationReport]] = {}
     for report in sorted(reports, key=submission_order):
-        # The DAGs of one Hive query are one run, and so are the queries of one command.
-        query = report.query and (tags.command_tag(report.tags) or report.query)
         run_tag = tags.run_tag(report.tags)
+        # What one command starts is one run. So are the DAGs of one Hive query, and the queries that share a run id.
+        evidence = tags.command_tag(report.tags) or (report.query and (run_tag.text if run_tag else report.query))
         run = latest.get((report.user, run_tag))
-        if query in by_query:
-            run = by_query[query]
+        if evidence in by_evidence:
+            run = by_evidence[evidence]
         elif run is None or not _continues(run, report, usual_count, is_tagged=run_tag is not None):
             run = latest[report.user, run_tag] = []
             runs.append(run)
-        if query:
-            by_query[query] = run
+        if evidence:
+            by_evidence[evidence] = run
         run.append(report)
     return runs
 

@@ -17,7 +17,7 @@ def change_by_owner(release: Release, releases: Sequence[Release], runs: Sequenc
         owners = [*values, *(value for seen in before for value in seen.values_of(key))]
         troikas = [value for other in releases for name, value in other.changes.items() if s.bare(name) == s.bare(key)]
         for seen in after:
-            new = _new_value(seen, key, owners + troikas)
+            new = _new_value(seen, key, owners + troikas if seen.release else owners)
             if new is not None:
                 return f"its owner changed {s.bare(key)} to {s.spelt({key: new})[key]}, as {seen.name} shows."
     return None

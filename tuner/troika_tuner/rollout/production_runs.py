@@ -1,5 +1,6 @@
 """Follows the runs that a job's own scheduler started, until enough is known of each to record it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,6 +30,8 @@ _OUTAGE_SECONDS = 7 * 86400
 """How long a run waits for a history server that is down: as long as that keeps a history by default."""
 _STEP_SECONDS = 3600
 """The longest pause between two applications of one run."""
+_SCRIPT_SECONDS = 86400
+"""How long a Hive script may go on unseen, as Tez's log of a query may be empty until that ends. A judgement."""
 _OVERLAP_SECONDS = 60
 """Each listing reaches back this far into the last, as an application is listed only once it has been saved."""
 
@@ -58,6 +61,8 @@ class RunReader:
     now: float
     exit_statuses: Sequence[ExitStatus]
     """The job's, from after the listing."""
+    are_statuses_out_of_reach: bool = False
+    """Those that other hosts have left in a bucket."""
 
     def read(self, listing: Listing) -> Reading:
         """Every run is stored once, or stays pending until it can be."""
@@ -166,10 +171,19 @@ class RunReader:
             return not exit_status and quiet_seconds < _OUTAGE_SECONDS
         lacks_history = any(remote.is_readable(report) and report.id not in finished for report in run)
         may_go_on = self._recorder.usual_count > 1 and tags.run_tag(run[0].tags) is not None
-        lacks_status = (
-            exit_status is None and bool(self._recorder.releases) and tags.command_tag(run[0].tags) is not None
-        )
-        return (lacks_history or may_go_on or lacks_status) and quiet_seconds < _HISTORY_SECONDS
+        if (lacks_history or may_go_on) and quiet_seconds < _HISTORY_SECONDS:
+            return True
+        return exit_status is None and quiet_seconds < self._status_wait_seconds(run, histories)
+
+    def _status_wait_seconds(self, run: Sequence[ApplicationReport], histories: Sequence[Application]) -> float:
+        """`troika run` leaves one only for a job that has a published file."""
+        first_look = self.store.job_state(self.job.name).first_look
+        was_published = self.job.is_scheduled and 0 < first_look < run[0].submitted_ms / 1000
+        if tags.command_tag(run[0].tags) is None or not (self._recorder.releases or was_published):
+            return -math.inf
+        if self.are_statuses_out_of_reach:
+            return _OUTAGE_SECONDS
+        return _SCRIPT_SECONDS if any(history.query for history in histories) else _HISTORY_SECONDS
 
     def _ended(self, run: Sequence[ApplicationReport], histories: Sequence[Application]) -> float:
         """Where YARN hides it and no history has it, the first look that found it ended stands for it."""

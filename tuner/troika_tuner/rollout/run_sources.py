@@ -2,16 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from troika_agent.account import user_name
 from troika_agent.client.login import Login
+from troika_agent.client.rest import RefusedError
 from troika_agent.client.yarn import ApplicationReport
 from troika_agent.history import remote, sessions
+from troika_agent.history.hdfslogs import skipping_refusal
 from troika_agent.history.reader import Source
-from troika_sim.errors import InputError, UnreachableError
+from troika_sim.errors import InputError, TroikaError
 from troika_sim.run import Application
 from troika_tuner.analysis.lookup import Lookup
 from troika_tuner.config import Config, Job
@@ -112,20 +114,20 @@ class FolderSource:
 
     def recent(self, since: float) -> Sequence[ApplicationReport]:
         """All of them, as a history may arrive long after its run."""
-        lookup = Lookup(self.config.cluster if self.config.cluster.exists() else None)
         known, index = self.store.history_index(), {}
-        for place in self.config.history:
-            if "://" not in place and not os.access(place, os.R_OK | os.X_OK):
-                raise InputError(f"{self.config.path}: history has {place}, which is missing or may not be listed.")
-            try:
-                for source in lookup.sources(place, allow_empty=True):
-                    key = hashlib.sha256(repr(source.stamp or source.where).encode()).hexdigest()[:24]
+        refusals: list[RefusedError] = []
+        try:
+            for source in self._sources():
+                key = hashlib.sha256(repr(source.stamp or source.where).encode()).hexdigest()[:24]
+                with skipping_refusal(refusals):
                     if entry := (known.get(key) if source.stamp else None) or self._index(source):
                         index[key] = entry
                         self._keep_latest_attempt(entry, source)
-            except UnreachableError:
-                self.store.replace_history_index(known | index)  # The next look goes on from here.
-                raise
+        except TroikaError:
+            self.store.replace_history_index(known | index)  # The next look goes on from here.
+            raise
+        if refusals and not index:
+            raise refusals[0]
         if index != known:
             self.store.replace_history_index(index)
         return [self._report(entry) for entry, _ in self._found.values()]
@@ -138,6 +140,13 @@ class FolderSource:
 
     def input_bytes(self, job: Job) -> float | None:
         return None
+
+    def _sources(self) -> Iterator[Source]:
+        lookup = Lookup(self.config.cluster if self.config.cluster.exists() else None)
+        for place in self.config.history:
+            if "://" not in place and not os.access(place, os.R_OK | os.X_OK):
+                raise InputError(f"{self.config.path}: history has {place}, which is missing or may not be listed.")
+            yield from lookup.sources(place, allow_empty=True)
 
     def _index(self, source: Source) -> IndexedHistory | None:
         try:

@@ -51,8 +51,10 @@ def find_job(config_file: Path | None, command: Sequence[str]) -> str | None:
     yarn_name = dialect.yarn_name(command) if dialect else None
     if dialect is None or yarn_name is None:
         raise InputError("The name that YARN will give the command is not known. Pass --job.")
+    if dialect.runs_locally(command):
+        return None
     user = dialect.proxy_user(command) or os.environ.get("HADOOP_USER_NAME") or user_name()
-    names = jobs_of_application(config_file, user, yarn_name)
+    names = jobs_of_application(config_file, user, yarn_name, dialect.queue_in(command))
     if len(names) > 1:
         raise InputError(f"The jobs {' and '.join(names)} both match the command. Pass --job.")
     return names[0] if names else None
@@ -105,8 +107,9 @@ def _flags_position(job: Job, step: str, command: list[str]) -> int:
 def _changed_by_owner(job: Job, step: str, release: Release, command: list[str]) -> str | None:
     """The first of Troika's settings that the command gives another value than it had, or no longer gives."""
     dialect = job.dialect(step)
-    today, proven_on = dialect.settings_in(command), dialect.settings_in(job.steps[step])
-    for scoped_key in release.changes:
+    today = dialect.settings_in_files(command) | dialect.settings_in(command)
+    proven_on = dialect.settings_in(job.steps[step])
+    for scoped_key in release.changes | release.owner_values:
         key = scoped_key if job.is_black_box else s.bare(scoped_key)
         is_meant = job.is_black_box or s.step_of(scoped_key) in ("", step)
         if is_meant and today.get(key) != proven_on.get(key):

@@ -15,6 +15,9 @@ from troika_tuner.tuning.loop import TuningLoop
 
 _DATA_DRIFT = 1.4
 _STEADY_RUNS = 3
+_FAMILIAR_RUNS = 14
+"""Two weeks of a nightly job."""
+_SAME_INPUT = 1.1
 _RETRY_SECONDS = 7 * 86400
 
 
@@ -69,7 +72,7 @@ def reason_to_experiment(store: Store, job: Job, hardware: Hardware | None) -> R
     if hardware and not hardware.is_like(last.hardware):
         return Reason("the cluster's hardware has changed", is_same_job=took_trials)
     runs = _runs_since(store, job, last)
-    clause = _drift_in(runs) if len(runs) >= 2 * _STEADY_RUNS else None
+    clause = _drift_in(store, job, runs) if len(runs) >= 2 * _STEADY_RUNS else None
     return Reason(clause, is_same_job=took_trials) if clause else None
 
 
@@ -86,12 +89,18 @@ def _runs_since(store: Store, job: Job, last: Tuning) -> list[Observation]:
     return [seen for seen in runs if seen.release == runs[-1].release]
 
 
-def _drift_in(runs: list[Observation]) -> str | None:
-    figures = {"input": [seen.input_size for seen in runs], "time": [seen.seconds for seen in runs]}
-    for what, values in figures.items():
-        first, latest = median(values[:_STEADY_RUNS]), median(values[-_STEADY_RUNS:])
-        if differ(first, latest, _DATA_DRIFT):
-            return f"its {what} is {latest / first:.1f} times what it was"
+def _drift_in(store: Store, job: Job, runs: list[Observation]) -> str | None:
+    """An input that the job has had before, as on its weekends, is no drift. Nor is the time that goes with it."""
+    first, latest = runs[:_STEADY_RUNS], runs[-_STEADY_RUNS:]
+    size_then, size_now = (median(seen.input_size for seen in some) for some in (first, latest))
+    if differ(size_then, size_now, _DATA_DRIFT):
+        before = (seen for seen in comparable.own_runs(store, job, most=-1) if seen.id <= first[-1].id)
+        sizes = [seen.input_size for seen in before if seen.input_size][-_FAMILIAR_RUNS:]
+        is_familiar = min(sizes) / _SAME_INPUT <= size_now <= max(sizes) * _SAME_INPUT
+        return None if is_familiar else f"its input is {size_now / size_then:.1f} times what it was"
+    seconds_then, seconds_now = (median(seen.seconds for seen in some) for some in (first, latest))
+    if differ(seconds_then, seconds_now, _DATA_DRIFT):
+        return f"its time is {seconds_now / seconds_then:.1f} times what it was"
     return None
 
 
@@ -99,7 +108,7 @@ def _data_drift(loop: TuningLoop, job: Job, last: Tuning) -> str | None:
     """By the job's production runs where there are enough, as several are steadier than one night's input."""
     runs = _runs_since(loop.store, job, last)
     if len(runs) >= 2 * _STEADY_RUNS:
-        return _drift_in(runs)
+        return _drift_in(loop.store, job, runs)
     if job.rules.inputs and last.input_bytes:
         connection = loop.access.connect(job.login)
         size = inputs.size_bytes(job, connection.fs, evaluate_variables(loop.config, job, connection))

@@ -121,7 +121,7 @@ def _learn(store: Store, context: TrialContext, trials: Sequence[Trial], baselin
         cluster,
         # A failure is learnt as a run that would have reached the time limit, which steers the search away from it.
         too_slow=[(trial.effective, LIMIT_TIMES_BASELINE * baseline.seconds) for trial in trials if trial.went_wrong],
-        failed=kept_runs(store, (seen for seen in everything if seen and seen.is_memory_failure), baseline),
+        unfitted=kept_runs(store, (seen for seen in everything if seen and seen.is_memory_failure), baseline),
         others=_other_jobs(store, context),
     )
 

@@ -12,6 +12,7 @@ from troika_sim.run import Run
 from troika_sim.settings import Settings
 from troika_tuner.config import Config, Job, digests
 from troika_tuner.observations import comparable
+from troika_tuner.records import tags
 from troika_tuner.records.observation import Hardware, Observation
 from troika_tuner.records.release import Experiment, Release
 from troika_tuner.records.trial import Trial
@@ -41,6 +42,9 @@ class ScheduledTuning:
         if tuning is None:
             return None
         tried = [release for release in self._releases if release.tuning == tuning.id and release.experiment]
+        if self._may_be_retried(tried):
+            experiments.end(self.store, self.job.name)
+            return None
         if tried and tried[-1].state == "watched" and not self._has_result(tried[-1], tried):
             experiments.renew(self.store, tried[-1], self.now)
             return None
@@ -57,6 +61,7 @@ class ScheduledTuning:
             vcore_weight=tuning.vcore_weight,
             owners_runs=owners_runs,
             experiments=tried,
+            earlier_mistakes=self._earlier_mistakes(tuning, owners_runs[-1]),
             runs=self._runs,
         )
         decision = self._other_side(tried, problem) or self._strategy(tuning, problem).decide()
@@ -115,6 +120,14 @@ class ScheduledTuning:
             self.store.log(self.now, "daemon", "tune", self.job.name, reason.clause)
             return self.store.put(tuning)
 
+    def _may_be_retried(self, tried: Sequence[Release]) -> bool:
+        """Its next run may be a retry that does not say so. And a run that hangs has not yet shown what went wrong."""
+        rolled_back = {release.id for release in tried if release.rolled_back_by}
+        pending = (tags.run_tag(application.tags) for application in self.store.job_state(self.job.name).pending)
+        return any(seen.has_failed for seen in self._runs[-1:]) or any(
+            tag and tag.release in rolled_back for tag in pending
+        )
+
     def _has_result(self, release: Release, tried: Sequence[Release]) -> bool:
         """Or has been overtaken: a late run of an earlier experiment may have failed."""
         assert release.experiment
@@ -134,6 +147,16 @@ class ScheduledTuning:
         while runs and not _can_start_from(self.store.run(runs[-1])):
             runs.pop()
         return [seen for seen in runs if seen.settings == runs[-1].settings][-_OWNERS_RUNS:]
+
+    def _earlier_mistakes(self, tuning: Tuning, owners: Observation) -> list[Settings]:
+        """What other tunings had rolled back, while the owner's settings were as they are now."""
+        return [
+            release.changes
+            for release in self._releases
+            if release.tuning != tuning.id
+            and release.rolled_back_by == "canary"
+            and all(owners.values_of(key) == values for key, values in release.owner_values.items())
+        ]
 
     def _other_side(self, tried: Sequence[Release], problem: ScheduledProblem) -> list[Trial]:
         """Of the pair whose first side has just run well, if that is still within the limits."""
@@ -169,7 +192,8 @@ class ScheduledTuning:
         )
 
     def _release(self, tuning: Tuning, changes: Settings, owners_runs: Sequence[Observation]) -> Release:
-        owner_values = {key: seen.values_of(key) for key in changes for seen in owners_runs[-1:]}
+        shape = engines.named(self._job_with_engine.dialect("").engine).shape_settings if changes else ()
+        owner_values = {key: seen.values_of(key) for key in (*changes, *shape) for seen in owners_runs[-1:]}
         return releases.new_release(self.store, self.job, tuning, changes, owner_values, self.now)
 
     def _hand_out(

@@ -50,6 +50,7 @@ class ScheduledProblem:
     owners_runs: Sequence[Observation]
     """Clean ones on the owner's settings, the oldest first. The store has the last one's history."""
     experiments: Sequence[Release]
+    earlier_mistakes: Sequence[Settings]
     runs: Sequence[Observation]
     """The job's recent ones, on any settings."""
 
@@ -61,12 +62,10 @@ class ScheduledProblem:
         others = (seen for seen in self.runs if seen.release not in numbers and seen.is_clean)
         earlier = [run for run in kept_runs(self.store, others, self._baseline) if run != self._baseline]
         cluster, ran_on = self._clusters([self._baseline, *earlier, *tried])
-        return learn(
-            [self._baseline, *consistent_with(self._baseline, earlier, ran_on), *tried],
-            cluster,
-            ran_on=ran_on,
-            failed=kept_runs(self.store, (seen for seen in self.runs if seen.is_memory_failure), self._baseline),
-        )
+        fitted = [self._baseline, *consistent_with(self._baseline, earlier, ran_on), *tried]
+        # Any run limits what is safe: another query of the same script may depend on the order of its rows.
+        unfitted = [run for run in map(self.store.run, self.runs) if run and run not in fitted]
+        return learn(fitted, cluster, ran_on=ran_on, unfitted=unfitted)
 
     @cached_property
     def owners_figures(self) -> list[Observation]:
@@ -201,7 +200,10 @@ class ScheduledProblem:
     def _mistakes(self) -> list[_Mistake]:
         mistakes = []
         good: Settings = {}
-        for trial in self.trials:
+        for trial in (
+            *(Trial(role="model", changes=dict(wrong)) for wrong in self.earlier_mistakes if wrong),
+            *self.trials,
+        ):
             if trial.succeeded:
                 good = trial.changes
                 continue
@@ -239,7 +241,7 @@ class ScheduledProblem:
         """A search asks this of thousands of candidates, so the tests that refuse most come first."""
         if not changes:
             return True
-        if any(asked > most for asked, most in zip(self._asked(changes), self._most_asked, strict=True)):
+        if not self.predictor.job.asks_no_more(changes, self._most_asked):
             return False
         point = self._allowed.locate(changes)
         if not scheduled.is_within(point, *self._region) and all(changes != trial.changes for trial in self.trials):
@@ -253,7 +255,4 @@ class ScheduledProblem:
         present = self.predictor.job.settings({})[0]
         tops = {key: high for key, (_, high) in self.job.bounds.items() if math.isfinite(high) and key in s.CATALOGUE}
         raised = {key: high for key, high in tops.items() if high > (present[key] or 0)}
-        return tuple(map(max, self._asked({}), self._asked(raised)))
-
-    def _asked(self, changes: Settings) -> tuple[float, float]:
-        return self.predictor.job.steps[0].engine.most_asked(self.predictor.job.settings(changes)[0])
+        return tuple(map(max, self.predictor.job.most_asked({}), self.predictor.job.most_asked(raised)))

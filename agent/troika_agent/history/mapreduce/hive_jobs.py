@@ -51,7 +51,7 @@ def facts(values: Mapping[str, str], tags: tuple[str, ...]) -> dict[str, Any]:
     name = hive_queries.query_name(given, _text(values) or piece)
     return {
         "name": f"{name.name} ({mask_secrets(values.get(_STAGE, ''))})",
-        "yarn_name": mask_secrets(job_name),
+        "yarn_name": mask_secrets(job_name) if given and job_name.startswith(given) else "",
         "query": digest(values[_WORKFLOW].removeprefix("hive_")),
         "troika_tags": tuple(dict.fromkeys((*tags, *name.tags, *troika_tags(values.get(hive_queries.TAG_KEY, ""))))),
     }

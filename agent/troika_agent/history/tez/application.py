@@ -70,6 +70,7 @@ def application_of(session: Session, dag: Dag, hook: HookRecord | None, has_late
     tag_texts = (*name.tags, own.get(hive_queries.TAG_KEY, ""), own.get(hive_queries.TROIKA_TAGS_KEY, ""))
     tags = tuple(dict.fromkeys(troika_tags(",".join(tag_texts))))
     vertices, containers = plan.vertices(dag), _containers(session, dag, tasks, seconds)
+    is_pooled = bool(session.conf.get(configuration.POOL_QUEUES, "").strip())
     return Application(
         id=dag.id,
         session=f"application_{cluster_start}_{serial}",
@@ -94,11 +95,11 @@ def application_of(session: Session, dag: Dag, hook: HookRecord | None, has_late
             vertices=vertices,
             edges=plan.edges(dag),
             containers=containers,
-            hazards=determinism.hazards(words, scanned),
+            hazards=determinism.hazards(words, scanned, hook.tables_read if hook else ()),
             ends_in_one_reducer=hive_queries.ends_in_one_reducer(words),
             has_settings=bool(session.conf or own),
             has_own_settings=has_own_settings,
-            is_shared=has_later_dag or int(number) > 1 or bool(session.conf.get(configuration.POOL_QUEUES, "").strip()),
+            is_shared=has_later_dag or int(number) > 1 or is_pooled or bool(own.get(hive_queries.SHARED_KEY)),
         ),
         **facts,
     )

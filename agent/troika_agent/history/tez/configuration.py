@@ -23,7 +23,14 @@ _FROM_MAPREDUCE = {s.TEZ_CONTAINER_MB: s.MAP_MB, s.TEZ_VCORES: s.MAP_VCORES, s.T
 _SETTINGS = {key for key in (*s.CATALOGUE, *s.NEW_NAMES) if key.startswith(PREFIXES)}
 _WANTED = {*_SETTINGS, *_FROM_MAPREDUCE.values(), s.MAP_HEAP, s.REDUCES, *s.CATALOGUE[s.REDUCES].old_names, *YARN_KEYS}
 _WANTED |= {hive_queries.ID_KEY, hive_queries.NAME_KEY, hive_queries.TAG_KEY, HOOK_FOLDER, POOL_QUEUES, WORKFLOW}
-_WANTED |= {hive_queries.TROIKA_TAGS_KEY, _RESTRICTED, _AUTHORIZES, _WHITELIST, f"{_WHITELIST}.append"}
+_WANTED |= {
+    hive_queries.TROIKA_TAGS_KEY,
+    hive_queries.SHARED_KEY,
+    _RESTRICTED,
+    _AUTHORIZES,
+    _WHITELIST,
+    f"{_WHITELIST}.append",
+}
 
 
 def wanted(conf: Mapping[str, object]) -> dict[str, str]:

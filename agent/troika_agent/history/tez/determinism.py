@@ -3,8 +3,9 @@
 Only what is known to be safe passes. A history has no plan of Hive's operators, so the text is all there is.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from troika_agent.history.hive_queries import LITERAL
 from troika_sim.engines.tez.details import Hazard
 
 _BEFORE_A_BRACKET = """
@@ -40,8 +41,17 @@ _CLAUSES: dict[str, Hazard] = {
 }
 
 
-def hazards(words: list[str], scanned: Iterable[str]) -> tuple[Hazard, ...]:
-    """`scanned` has the name or alias of each table that its DAG reads."""
+def _reads_a_view(words: list[str], scanned: Iterable[str], tables_read: Sequence[str]) -> bool:
+    """Then it reads a table that its text does not name. A view may have the name of its table, in another database."""
+    names = [table.lower().rpartition(".")[2] for table in tables_read]
+    aliases = [name.lower().rpartition(".")[2] for name in scanned]
+    text = " ".join(words).replace(" . ", ".").split()
+    ambiguous = [table.lower() for table, name in zip(tables_read, names, strict=True) if names.count(name) > 1]
+    return not ({*names, *aliases} <= set(words) and set(ambiguous) <= set(text))
+
+
+def hazards(words: list[str], scanned: Iterable[str], tables_read: Sequence[str] = ()) -> tuple[Hazard, ...]:
+    """`scanned` has the name or alias of each table that its DAG reads, and `tables_read` the hook's full names."""
     if not words:
         return ("no text",)
     found = {_CLAUSES[word] for word in words if word in _CLAUSES}
@@ -49,6 +59,8 @@ def hazards(words: list[str], scanned: Iterable[str]) -> tuple[Hazard, ...]:
         is_call = after == "(" and word.isidentifier() and before not in _BEFORE_A_TABLE
         if is_call and (word not in _KNOWN or before == "."):
             found.add("function")
-    if not {name.lower().rpartition(".")[2] for name in scanned} <= set(words):
+        if (word, after) == ("using", LITERAL):  # MAP and REDUCE are other words for TRANSFORM.
+            found.add("user code")
+    if _reads_a_view(words, scanned, tables_read):
         found.add("view")
     return tuple(sorted(found))

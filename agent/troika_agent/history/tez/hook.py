@@ -15,6 +15,8 @@ class HookRecord(NamedTuple):
     user: str
     """The client's, where the DAG has only the server's."""
     tables_written: tuple[str, ...]
+    tables_read: tuple[str, ...]
+    """Views, and the tables behind them too."""
 
 
 def read_hook(stream: BinaryIO, where: object) -> dict[str, HookRecord]:
@@ -30,5 +32,6 @@ def read_hook(stream: BinaryIO, where: object) -> dict[str, HookRecord]:
                     conf=configuration.wanted(msgspec.json.decode(decode(conf))),
                     user=decode(event.request_user),
                     tables_written=tuple(map(decode, event.tables_written)),
+                    tables_read=tuple(map(decode, event.tables_read)),
                 )
     return records

@@ -65,13 +65,20 @@ def _hook_record(files: Files, base: str, session: Session, dag: Dag) -> HookRec
     """A server turns to the next day's folder some minutes late."""
     query_id, submitted_ms = plan.query_id(dag), dag.submitted.time_ms
     roots = files.hook_folders(base, session.conf.get(configuration.HOOK_FOLDER, "")) if query_id else []
+    days = (_day_folder(submitted_ms), _day_folder(submitted_ms, -1))
     for root in roots:
-        for folder in (f"{root}/{_day_folder(submitted_ms)}", f"{root}/{_day_folder(submitted_ms, -1)}", root):
-            for name in filter(_HOOK_FILE.fullmatch, files.names(folder)):
+        for folder in (*(f"{root}/{day}" for day in days), root):
+            paths = [f"{folder}/{name}" for name in files.names(folder) if _HOOK_FILE.fullmatch(name)]
+            # Each server has its own file, and one that lacks the query may be read again in case it has grown.
+            for path in sorted(paths, key=lambda path: not _is_known_to_have(path, query_id)):
                 with _unless_unreadable():
-                    if record := _record_in(files, f"{folder}/{name}", query_id, submitted_ms):
+                    if record := _record_in(files, path, query_id, submitted_ms):
                         return record
     return None
+
+
+def _is_known_to_have(path: str, query_id: str) -> bool:
+    return path in _hook_files and query_id in _hook_files[path].records
 
 
 def hook_records_since(files: Files, root: str, since: float) -> Iterator[HookRecord]:

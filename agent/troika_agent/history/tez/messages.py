@@ -23,6 +23,7 @@ _CLASSES = message_classes(
             field(2, "query_id", Field.TYPE_BYTES),
             field(5, "request_user", Field.TYPE_BYTES),
             field(9, "tables_written", Field.TYPE_BYTES, Field.LABEL_REPEATED),
+            field(10, "tables_read", Field.TYPE_BYTES, Field.LABEL_REPEATED),
             nested(50, "other_info", "KVPair", Field.LABEL_REPEATED),
         ],
     },

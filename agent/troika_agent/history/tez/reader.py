@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from troika_agent.files import read_bytes
+from troika_agent.fs.schemes import is_in_store
 from troika_agent.history.hive_queries import TAG_KEY
 from troika_agent.history.session_reader import SessionReader
 from troika_agent.history.tez import configuration, logs, sequence_file
@@ -125,8 +126,14 @@ class TezReader(SessionReader):
         site = _site(connection, "hive")
         if not self.log_folders(connection):
             return f"tez-site.xml sets no {configuration.PROTO_FOLDER}, so a trial would leave no history"
-        if not site.get(configuration.HOOK_FOLDER):
+        if not (hook_folder := site.get(configuration.HOOK_FOLDER)):
             return f"hive-site.xml sets no {configuration.HOOK_FOLDER}, so nothing would show all that a trial writes"
+        if is_in_store(hook_folder):
+            return f"{configuration.HOOK_FOLDER} is in an object store, which shows a hook file only once it is closed"
+        fs = connection.fs
+        latest = [entry for day in fs.entries(hook_folder)[-1:] for entry in fs.entries(day.uri)][-1:]
+        if any(not fs.permits(entry.uri, "r") for entry in latest):
+            return f"{connection.user} may not read {latest[0].uri}, so nothing would show all that a trial writes"
         if site.get(_CUSTOM_QUEUES).lower() in ("false", "ignore"):
             return f"{_CUSTOM_QUEUES} is not true, so a trial would not get a Tez session of its own"
         return None
@@ -144,9 +151,11 @@ class TezReader(SessionReader):
         return next(reversed(self.session(connection, application_id, log_folders)), None)
 
     def find(self, connection: Connection, pattern: str, most: int) -> list[Application]:
+        from troika_agent.history.hdfslogs import skipping_refusal
+
         found: list[Application] = []
         for entry in sorted(self.recent_logs(connection), key=lambda entry: -entry.modified_ms)[:_SEARCHED_LOGS]:
-            with contextlib.suppress(InputError):
+            with skipping_refusal([]), contextlib.suppress(InputError):
                 dags = self.read_in_place(connection.fs, entry.uri)
                 found += [dag for dag in dags if dag.status == "succeeded" and fnmatch.fnmatchcase(dag.name, pattern)]
             if len(found) >= most:

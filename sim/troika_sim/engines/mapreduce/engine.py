@@ -30,6 +30,7 @@ class MapReduce(Engine["MapReduceModel"]):
     details_type = MapReduceDetails
     setting_prefixes = ("mapreduce.", "mapred.", "yarn.app.mapreduce.", "dfs.")
     queue_setting = s.QUEUE
+    shape_settings = (s.MAP_MB, s.REDUCE_MB)
     # Each task starts a JVM.
     least_task_start_seconds = 0.5
     usual_task_start_seconds = 1.9
