@@ -152,5 +152,5 @@ def test_a_job_is_tuned_and_survives_failures_with_no_edit_to_its_dag(airflow_py
     first, retry = worker.run_dag("bash_operator")
     assert (first.attempt, retry.attempt) == (1, 2)
     assert worker.look() == "approved"
-    assert worker.last_runs(2) == [("failed", proven_mb), ("succeeded", proven_mb)]
+    assert worker.last_runs(2) == [("failed", proven_mb), ("succeeded", 3072)]
     assert len(worker.alerts) == 2

@@ -13,6 +13,8 @@ import pytest
 
 KEY, SECRET = "MADEUPKEY", "madeup-hunter2"
 NOWHERE = "http://127.0.0.1:1"
+_bucket_numbers = itertools.count()
+"""All the servers of one process share moto's buckets."""
 
 
 @contextlib.contextmanager
@@ -41,7 +43,7 @@ class Server:
     def __init__(self):
         from moto.moto_server.werkzeug_app import create_backend_app
 
-        self._moto, self._numbers = create_backend_app("s3"), itertools.count()
+        self._moto = create_backend_app("s3")
         self.url = ""
         self.requests = collections.Counter()
         self.fault = None
@@ -63,7 +65,7 @@ class Server:
         from moto.core import DEFAULT_ACCOUNT_ID
         from moto.s3.models import s3_backends
 
-        backend, name = s3_backends[DEFAULT_ACCOUNT_ID]["aws"], f"bucket-{next(self._numbers)}"
+        backend, name = s3_backends[DEFAULT_ACCOUNT_ID]["aws"], f"bucket-{next(_bucket_numbers)}"
         backend.create_bucket(name, "us-east-1")
         self.fault = None
         self.requests.clear()

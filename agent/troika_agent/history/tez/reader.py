@@ -132,7 +132,7 @@ class TezReader(SessionReader):
             return f"{configuration.HOOK_FOLDER} is in an object store, which shows a hook file only once it is closed"
         fs = connection.fs
         latest = [entry for day in fs.entries(hook_folder)[-1:] for entry in fs.entries(day.uri)][-1:]
-        if any(not fs.permits(entry.uri, "r") for entry in latest):
+        if any(not fs.permits(entry.uri, "r--") for entry in latest):
             return f"{connection.user} may not read {latest[0].uri}, so nothing would show all that a trial writes"
         if site.get(_CUSTOM_QUEUES).lower() in ("false", "ignore"):
             return f"{_CUSTOM_QUEUES} is not true, so a trial would not get a Tez session of its own"
