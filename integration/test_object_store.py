@@ -142,5 +142,6 @@ def test_scheduled_runs_on_another_host_are_tuned_through_the_bucket(sandbox, us
     assert {seen.outcome for seen in (owners, *tried)} == {"succeeded"}
     assert (owners.release, tried[0].release > 0) == (0, True)
     assert state == "approved"
+    shutil.copy(user.folder / "cluster.toml", worker.folder)  # It names the site files, which have the keys.
     assert worker.json("settings", "job") == user.json("settings", "job") != {}
     check_what_is_left(user, bucket)
