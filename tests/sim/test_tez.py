@@ -156,7 +156,7 @@ def test_memory_is_cut_only_on_evidence(dags):
     cuts = [level for level in searched(dags(Query(heap_mb=800), conf=ROOMY)) if level.get(s.TEZ_HEAP)]
     assert min(sizes(cuts)) == 2048
     assert all(cut[s.TEZ_HEAP] >= 1000 and cut[s.TEZ_CONTAINER_MB] - cut[s.TEZ_HEAP] >= 820 for cut in cuts)
-    assert min(sizes(searched(dags(Query(heap_mb=0), conf=ROOMY)))) > 4096
+    assert not sizes(searched(dags(Query(heap_mb=0), conf=ROOMY)))
     pressed = searched(dags(conf=ROOMY), failed=dags(Query(failure=HEAP_FAILURE), conf=ROOMY, serial=2))
     assert min(sizes(pressed)) > 4096 and not any(s.MAP_JOIN_BYTES in level for level in pressed)
 
@@ -203,3 +203,9 @@ def test_an_aggregate_of_a_join_gets_reducers_by_the_square_of_their_bytes_as_in
     flows = predictor.job.steps[0].model.flows(predictor.job.settings(real.changes)[0], real.cluster, 1.0)
     planned = real.measured.applications[0].details.vertices[-2].planned_tasks
     assert len(flows[-2].shares) == pytest.approx(planned, rel=0.35)
+
+
+def test_a_larger_container_is_no_way_to_fewer_tasks():
+    recording = next(run for run in recordings.hive() if run.label == "kinds-07")
+    space = allowed_space(learn([recording.measured], recording.cluster), (), ())
+    assert [space.permits({s.TEZ_CONTAINER_MB: size_mb}) for size_mb in (2048, 4096)] == [True, False]

@@ -188,10 +188,13 @@ def test_what_failed_or_was_cut_already_is_not_counted_as_a_saving(troika, logs)
     assert job["could_save_gb_hours"] == pytest.approx(2 * job["could_save"] * latest_gb_hours, rel=0.01)
 
 
-def test_no_more_could_be_saved_than_was_held(troika, logs):
+def test_one_dear_run_does_not_make_the_others_look_wasteful(troika, logs):
     night = {"heap_peak_mb": 600}
-    job = could_save(troika, logs(night, night, night | {"settings": {"spark.executor.memory": "64g"}}))["nightly"]
-    assert job["could_save_gb_hours"] == pytest.approx(job["could_save"] * job["memory_gb_hours"])
+    folder = logs(night, night, night | {"settings": {"spark.executor.memory": "64g"}})
+    answer = troika("history", folder, "--json").json
+    (job,), latest = answer["jobs"], max(answer["runs"], key=lambda run: run["started_ms"])
+    best_gb_hours = (1 - job["could_save"]) * latest["memory_gb_seconds"] / 3600
+    assert job["memory_gb_hours"] - job["could_save_gb_hours"] == pytest.approx(3 * best_gb_hours, rel=0.01)
 
 
 def test_a_hive_querys_steps_could_save_what_one_set_of_settings_saves_them_all(troika, shared, tmp_path):
@@ -201,6 +204,8 @@ def test_a_hive_querys_steps_could_save_what_one_set_of_settings_saves_them_all(
     (share,) = {job["could_save"] for job in jobs.values()}
     advice = troika("recommend", "hive-mr-q50", "--objective", "cost", "--json").json
     assert len(jobs) == 6
+    assert len(troika("history", "hive-mr-q50", "--job", min(jobs).split()[0], "--json").json["jobs"]) == 6
+    assert not any(finding["settings"] for finding in advice["findings"] if finding["kind"] == "unused heap")
     assert share <= 1.01 - advice["memory_gb_seconds"] / advice["baseline_memory_gb_seconds"]
     name = next(iter(jobs))
     assert could_save(troika, "hive-mr-q50", "--job", name)[name]["could_save"] == share

@@ -9,6 +9,7 @@ from tests.agent import tezlog
 from tests.agent.tezlog import START_MS, Query, Session
 from troika_agent.conf.sitefiles import site_xml
 from troika_agent.history.hive_queries import SHARED_KEY, TROIKA_TAGS_KEY
+from troika_agent.history.local import read_history
 from troika_sim import settings as s
 from troika_tuner import store
 from troika_tuner.records import tags
@@ -236,6 +237,18 @@ def test_a_query_that_takes_set_statements_gets_no_container_size_even_as_its_se
     observed(hive)
     with store.opened(hive.state) as opened:
         assert any(s.TEZ_CONTAINER_MB in release.changes for release in opened.releases("job")) != is_by_statements
+
+
+def test_a_session_that_a_tagged_command_opened_is_its_own(tmp_path):
+    tagged = {TROIKA_TAGS_KEY: tags.of_command()}
+    session = Session(Query(), Query(), Query(conf={TROIKA_TAGS_KEY: tags.of_command()}), conf=tagged)
+    session.hook(tmp_path / "hive")
+    assert [read_history(path).details.is_shared for path in session.proto(tmp_path / "tez")] == [False, False, True]
+
+
+def test_logs_that_were_copied_find_the_hooks_folder_beside_them(hive, troika):
+    hive.cluster.log(Session(Query(), Query(name="second"), conf={"hive.hook.proto.base-directory": "/elsewhere/hive"}))
+    assert "HiveProtoLoggingHook" not in troika("history", "hdfs:///history/tez", "--gains", 0).err
 
 
 def test_a_sessions_id_names_all_its_queries_and_a_dags_id_one(hive, troika):

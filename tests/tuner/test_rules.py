@@ -191,6 +191,27 @@ def test_a_host_with_only_the_published_folder_finds_the_job(fleet, tmp_path):
     assert not fleet.is_experiment("orders_backfill", config=copy)
 
 
+@pytest.mark.parametrize("command", [["pause"], ["resume"], ["publish"], ["rollback", "etl/orders"]])
+def test_a_host_with_no_store_changes_nothing(fleet, troika, tmp_path, command):
+    fleet.configure(top=f"publish = '{tmp_path}/shared'")
+    fleet.run("orders", times=3)
+    fleet.look()
+    (other := tmp_path / "other").mkdir()
+    shutil.copy(fleet.folder / "troika.toml", other)
+    troika(*command, "--config", other / "troika.toml").refused("the daemon's host")
+    assert (fleet.is_experiment("orders", config=other / "troika.toml"), (other / ".troika").exists()) == (True, False)
+
+
+def test_a_command_for_another_queue_is_left_alone_and_an_idle_exclusion_is_named(fleet, troika):
+    fleet.configure(RULE + "match_queue = 'batch'\nexclude = ['etl', 'etl/books']")
+    for name in ("orders", "books"):
+        fleet.run(name, times=3, options="--queue batch")
+    fleet.look()
+    assert [fleet.is_experiment("orders", options=f"--queue {queue}") for queue in ("batch", "prod")] == [True, False]
+    warnings = troika("rules").err
+    assert ("'etl'" in warnings, "books" in warnings) == (True, False)
+
+
 def test_a_job_outlives_its_histories_and_a_damaged_list_of_found_jobs(experimenting, troika):
     for path in (experimenting.folder / "logs").iterdir():
         path.unlink()

@@ -6,6 +6,7 @@ import shlex
 import time
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from unittest import mock
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.standin import DAY, Fate, jobs
 from troika_tuner import store
 from troika_tuner.config import read_config
 from troika_tuner.rollout import wrapping
+from troika_tuner.search.scheduled import ScheduledStrategy
 
 COMMANDS = {
     "spark": "--num-executors 8 --executor-cores 2 --executor-memory 3g {} orders.py /warehouse/orders",
@@ -139,6 +141,19 @@ def test_an_experiment_is_withdrawn(cron, troika, how):
     assert (cron.night().flags == {}) == (how != "lost folder")
 
 
+def test_a_pause_does_not_cost_a_job_its_run_with_memory_metrics(cron, troika):
+    cron.configure("tune = 'scheduled'\npin = ['spark.executor.memory', 'spark.executor.instances']\nmax_runs = 6")
+    with mock.patch.object(ScheduledStrategy, "search", lambda _: []):
+        cron.night()
+        assert "(baseline)" in troika("status").out
+        troika("pause")
+        troika("resume")
+        cron.look()
+        assert "(baseline)" in troika("status").out
+        cron.night()
+    assert cron.state == "no gain"
+
+
 def test_a_memory_cliff_that_no_log_shows_is_met_once(cron):
     def fate(settings):
         return Fate(failure="heap" if int(settings.get("spark.executor.memory", "3072m")[:-1]) < 2000 else "")
@@ -203,6 +218,7 @@ def test_an_owners_change_stops_the_experiments_until_they_are_resumed_from_it(c
 def test_the_wrapper_and_the_daemon_agree_that_the_owner_has_stepped_in(cron, monkeypatch, edit):
     cron.configure("tune = 'scheduled'\npin = ['spark.executor.cores']")
     cron.finish()
+    cron.now += 60
     heap = cron.nights[-1].flags["spark.executor.memory"]
     old, new = ("3g", heap) if edit == "adopts the heap" else ("cores 2", "cores 4")
     monkeypatch.setitem(COMMANDS, "spark", COMMANDS["spark"].replace(old, new))

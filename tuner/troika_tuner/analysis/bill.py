@@ -64,15 +64,17 @@ def with_potential(
     """Each successful run of a job could save a share of what its `present` settings hold on average.
 
     A share of all that it held would count its failures, and what its owner has cut already. Where those settings are
-    dearer than its earlier ones, the share is of what its runs did hold.
+    dearer than its earlier ones, its runs could save only what they held above the best settings.
     """
     if potential.share is None:
         return list(runs)
     nothing = Resources(0.0, 0.0)
     succeeded = [run.held for run in runs if run.has_succeeded] or present
-    gb_hours, vcore_hours = min(tuple(map(fmean, zip(*held, strict=True))) for held in (present, succeeded))
-    saving = Resources(potential.share * gb_hours, potential.vcore_share * vcore_hours)
-    if (prices.cost(*saving) or 0) < 0:
+    now, usual = (Resources(*map(fmean, zip(*held, strict=True))) for held in (present, succeeded))
+    best = Resources((1 - potential.share) * now.gb_hours, (1 - potential.vcore_share) * now.vcore_hours)
+    held = min(now, usual)
+    saving = Resources(held.gb_hours - best.gb_hours, held.vcore_hours - best.vcore_hours)
+    if (prices.cost(*saving) or saving.gb_hours) <= 0:
         saving = nothing
     return [run._replace(could_save=saving if run.has_succeeded else nothing) for run in runs]
 

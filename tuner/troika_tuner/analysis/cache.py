@@ -14,7 +14,7 @@ from troika_sim.errors import InputError
 T = TypeVar("T")
 _RUNS_WORTH_CACHING = 20
 """Fewer are read in a moment, and a first look at some files should leave nothing behind."""
-_FORMAT = 4
+_FORMAT = 5
 """Raise it when a kept figure is worked out anew within a release."""
 
 

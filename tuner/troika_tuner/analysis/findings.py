@@ -87,7 +87,7 @@ def _with_simulated(finding: Finding, savings: tuple[Cost, ...]) -> Finding:
     """Settings that would only lose are not offered."""
     amounts = [saving.amount for saving in savings]
     if finding.settings and amounts and max(amounts) <= 0 and min(amounts) < 0:
-        loss = f"Simulated, {describe_settings(finding.settings)} saves neither time nor memory."
+        loss = f"By itself that would gain nothing: the simulator tried {describe_settings(finding.settings)}."
         return replace(finding, settings={}, remedy=f"{finding.remedy} {loss}")
     return replace(finding, simulated=savings)
 

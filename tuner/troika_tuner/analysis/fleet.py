@@ -56,7 +56,7 @@ def jobs_in(listing: Listing, prices: Prices, cluster: Path | None, most_simulat
         runs = by_job[job.key]
         unsimulated = Potential(None, "None of its runs succeeded." if job.runs == job.unsuccessful else None)
         potential = potentials.get(job.key, unsimulated)
-        present = [_held(run) for run in _on_present_containers(runs)]
+        present = [_held(run) for run in _on_present_settings(runs)]
         costs = bill.with_potential([_cost(run, listing.days) for run in runs], potential, present, prices)
         of_runs = [findings.RunFindings(run.summary.id, _has_succeeded(run), run.summary.findings) for run in runs]
         jobs.append(FleetJob(job, runs, costs, potential, findings.of_job(of_runs)))
@@ -85,15 +85,15 @@ def _cost(run: ListedRun, days: int) -> RunCost:
     )
 
 
-def _on_present_containers(runs: Sequence[ListedRun]) -> list[ListedRun]:
-    """The successful runs that asked for the same as the latest of them."""
+def _on_present_settings(runs: Sequence[ListedRun]) -> list[ListedRun]:
+    """The successful runs that had the same as the latest of them."""
     succeeded = list(filter(_has_succeeded, runs))
-    return [run for run in succeeded if run.summary.containers == succeeded[-1].summary.containers]
+    return [run for run in succeeded if run.summary.settings == succeeded[-1].summary.settings]
 
 
 def _latest_steps(runs: Sequence[ListedRun], by_query: Mapping[str, list[ListedRun]]) -> list[ListedRun]:
     """A job's latest sound run. A Hive query's settings reach all of its steps, so it is estimated whole."""
-    choices = (by_query.get(run.summary.query, [run]) for run in reversed(_on_present_containers(runs)))
+    choices = (by_query.get(run.summary.query, [run]) for run in reversed(_on_present_settings(runs)))
     return min(choices, key=lambda steps: any(step.summary.caveats or not _has_succeeded(step) for step in steps))
 
 

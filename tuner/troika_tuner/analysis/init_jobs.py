@@ -18,6 +18,7 @@ from troika_sim.job_names import job_name, job_pattern
 from troika_sim.run import Application
 from troika_tuner.analysis import waste
 from troika_tuner.analysis.lookup import Found, Lookup
+from troika_tuner.records import tags
 
 MOST_JOBS = 20
 _RECENT_DAYS = 7
@@ -41,7 +42,7 @@ def most_wasteful(
     for _, application in found:
         if isinstance(application, TroikaError):
             say(f"Skipped: {application}")
-        elif application.name:
+        elif application.name and not any(map(tags.is_trial, application.troika_tags)):
             usages[application.id] = waste.usage(application)
             summaries[application.id] = replace(application, tasks=(), details=None)
     folded = waste.fold_counters(list(usages.values()))

@@ -15,6 +15,7 @@ from troika_tuner.dialects.base import Dialect
 _HEAD = """\
 # Troika's jobs and their rules. After editing, run `troika check`.
 # A job with no command is only observed. Nothing runs until a job has a command and repeatable = true.
+# To tune one on its scheduled runs instead, give it tune = "scheduled", and start it through `troika run`.
 
 cluster = {cluster}
 # scratch = "troika-scratch"    # where trials write: this HDFS folder, in the user's home unless it starts with /

@@ -46,7 +46,7 @@ def jobs_csv(jobs: Sequence[Row], currency: str) -> bytes:
     writer = csv.writer(text)
     writer.writerow([*_TEXTS, *_FIGURES, "currency", "findings"])
     for job in jobs:
-        figures = ["" if job[key] is None else round(job[key], 4) for key in _FIGURES]
+        figures = ["" if job[key] is None else round(job[key], 4) + 0 for key in _FIGURES]  # No -0.0.
         kinds = ", ".join(dict.fromkeys(finding.kind for finding in job["findings"]))
         writer.writerow([*(_as_text(job[key]) for key in _TEXTS), *figures, _as_text(currency), kinds])
     return text.getvalue().encode("utf-8-sig")

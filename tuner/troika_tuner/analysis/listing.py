@@ -36,6 +36,11 @@ class Listing:
         if job is None or not self.runs:
             return self
         runs = [run for run in self.runs if as_printed(run.summary.usage.job_name) == as_printed(job)]
+        # The jobs of a Hive query on MapReduce have its name, and then their stage's.
+        steps = (run for run in self.runs if run.summary.query)
+        runs = runs or [
+            run for run in steps if as_printed(run.summary.usage.job_name).startswith(f"{as_printed(job)} (")
+        ]
         if not runs:
             names = {as_printed(run.summary.usage.job_name) for run in self.runs}
             raise InputError(f"--job {job}: none of these runs is of that job.{suggestion(job, names)}")

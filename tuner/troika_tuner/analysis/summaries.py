@@ -32,6 +32,8 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     query: str
     containers: int
     """A checksum of the sizes and the number that it asked for."""
+    settings: int
+    """A checksum of all that it had."""
     memory_demands: dict[str, float]
     attempts: int
     caveats: list[str]
@@ -63,6 +65,7 @@ def _summarise(source: Source) -> RunSummary | TroikaError:
         cause=cause_of(application),
         query=application.query,
         containers=zlib.crc32(repr((engine.containers(settings), engine.most_workers(settings))).encode()),
+        settings=zlib.crc32(repr(sorted(application.settings.items())).encode()),
         memory_demands={name: float(demand) for name, demand in engine.memory_demands(application).items() if demand},
         attempts=application.am_attempts,
         caveats=engine.caveats(application),

@@ -11,7 +11,7 @@ from troika_agent.commands import Json
 from troika_agent.terminal import say, show, show_json, show_table
 from troika_sim.errors import InputError
 from troika_tuner.cli.options import ConfigFile
-from troika_tuner.cli.stored import for_each_job, open_store, operator, show_done
+from troika_tuner.cli.stored import for_each_job, open_store, operator, refuse_other_host, show_done
 
 
 def daemon(
@@ -38,7 +38,7 @@ def status(config_file: ConfigFile = None, json: Json = False) -> None:
     """Show what the daemon is doing, each job's state, and open problems."""
     from troika_tuner.daemon.window import read_window
     from troika_tuner.rollout.status import job_status
-    from troika_tuner.store import is_locked
+    from troika_tuner.store import FILE_NAME, is_locked
 
     with open_store(config_file) as (config, store):
         window = read_window(config.daemon, f"{config.path}: daemon")
@@ -46,6 +46,8 @@ def status(config_file: ConfigFile = None, json: Json = False) -> None:
         spent = store.spent_in(night.name) if night else []
         jobs = [job_status(store, job) for job in config.jobs.values()]
         state, incidents = store.daemon_state(), store.incidents()
+    if config.publish and not (config.state / FILE_NAME).exists():
+        say(f"There is no store in {config.state}. If the daemon is on another host, only that knows the jobs' states.")
     if json:
         gb_hours = sum(trial.gb_hours for trial in spent)
         show_json(
@@ -89,6 +91,7 @@ def pause(config_file: ConfigFile = None, json: Json = False) -> None:
         with open_store(config_file, only=name) as (config, store):
             Publisher(store, config).publish(name, time.time())
 
+    refuse_other_host(config_file)
     _set_paused(config_file, True)
     with open_store(config_file, only="") as (_, store), store.transaction():
         withdrawn = [name for name in store.jobs_with_releases() if experiments.end(store, name)]
@@ -104,6 +107,7 @@ def resume(
     """Let the daemon run trials and experiments again."""
     from troika_tuner.rollout import experiments
 
+    refuse_other_host(config_file)
     if name is None:
         _set_paused(config_file, False)
         show_done("Resumed.", json, paused=False)

@@ -119,6 +119,8 @@ def _show_reasons(jobs: Sequence[Row]) -> None:
         show(f"\n{jobs[0]['name']} could save nothing. {jobs[0]['could_save_reason']}")
     elif len(jobs) == 1 and jobs[0]["could_save"]:
         show(f"\nThe saving is that of {describe_settings(jobs[0]['could_save_settings'])}")
+        if any(finding.kind == "unused heap" for finding in jobs[0]["findings"]):
+            show("A logged peak includes garbage, so for a job with little GC this may go under the finding's size.")
     elif unknown[_LISTED_REASONS:] or any(job["could_save"] == 0 for job in jobs):
         show("\nTo see why a job could save nothing, or has no estimate, pass its name with --job.")
 

@@ -8,7 +8,7 @@ import typer
 from troika_agent.commands import Json
 from troika_sim.errors import InputError
 from troika_tuner.cli.options import ConfigFile
-from troika_tuner.cli.stored import JobName, for_each_job, open_store, operator, show_done
+from troika_tuner.cli.stored import JobName, for_each_job, open_store, operator, refuse_other_host, show_done
 
 
 def approve(name: JobName, config_file: ConfigFile = None, json: Json = False) -> None:
@@ -17,6 +17,7 @@ def approve(name: JobName, config_file: ConfigFile = None, json: Json = False) -
     from troika_tuner.rollout import releases
     from troika_tuner.rollout.publishing import Publisher
 
+    refuse_other_host(config_file)
     with open_store(config_file, only=name) as (config, store):
         release = releases.approve(store, config.job(name), operator(), time.time())
         Publisher(store, config).publish(name, time.time())
@@ -35,6 +36,7 @@ def rollback(
     from troika_tuner.rollout import published, releases
     from troika_tuner.rollout.publishing import Publisher
 
+    refuse_other_host(config_file)
     with open_store(config_file, only=name) as (config, store):
         publisher, now = Publisher(store, config), time.time()
         active = published.active(store.releases(name))
@@ -56,6 +58,7 @@ def publish(config_file: ConfigFile = None, json: Json = False) -> None:
     """Make the published settings agree with the store and troika.toml, as after restoring a backup."""
     from troika_tuner.rollout.publishing import Publisher
 
+    refuse_other_host(config_file)
     with open_store(config_file) as (config, store):
         publisher = Publisher(store, config.with_found(store.found_jobs()))
         try:

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from troika_agent.commands import Json
-from troika_agent.terminal import show, show_json, show_table
+from troika_agent.terminal import say, show, show_json, show_table
 from troika_sim.errors import InputError
 from troika_tuner.cli.options import ConfigFile
 from troika_tuner.cli.stored import open_store
@@ -32,6 +32,9 @@ def rules(config_file: ConfigFile = None, json: Json = False) -> None:
         candidates = discovery.candidates(config, listing, store.found_jobs(), time.time())
     opted_in = [candidate for candidate in candidates if candidate.left_out is None]
     counts = Counter(candidate.rule for candidate in opted_in)
+    for rule in config.rules:
+        for pattern in rule.idle_exclusions([candidate.found for candidate in candidates]):
+            say(f"rules.{rule.name}.exclude has '{pattern}', which matches no job. For all of a user's, write USER/*.")
     if json:
         summaries = [
             {"name": rule.name, "jobs": counts[rule.name], "max_experiments": rule.keys.max_experiments}

@@ -10,7 +10,7 @@ import typer
 
 from troika_agent.account import user_name
 from troika_agent.terminal import show, show_json
-from troika_sim.errors import TroikaError
+from troika_sim.errors import InputError, TroikaError
 
 if TYPE_CHECKING:
     from troika_tuner.config import Config
@@ -35,6 +35,18 @@ def open_store(
     config = read_config(path, only)
     with store.opened(config.state, creating) as opened:
         yield config, opened
+
+
+def refuse_other_host(path: Path | None) -> None:
+    """A host that only reads the published settings would change an empty store, and could publish that."""
+    from troika_tuner.config import read_config
+    from troika_tuner.store import FILE_NAME
+
+    config = read_config(path, only="")
+    own, *shared = config.published_folders
+    is_shared = any(any(folder.glob("*.json")) for folder in shared) or "://" in (config.publish or "")
+    if is_shared and not own.exists() and not (config.state / FILE_NAME).exists():
+        raise InputError(f"There is no store in {config.state}. Run this on the daemon's host, once that has started.")
 
 
 def for_each_job(names: Iterable[str], work: Callable[[str], None]) -> None:

@@ -38,11 +38,21 @@ class Rule:
         return all(patterns is None or _matches_any(texts, patterns) for patterns, texts in tests)
 
     def excludes(self, found: FoundJob) -> bool:
-        return _matches_any((found.job, found.name, found.yarn_name), self.keys.exclude)
+        return _matches_any(_names(found), self.keys.exclude)
+
+    def idle_exclusions(self, found_jobs: Sequence[FoundJob]) -> list[str]:
+        """The patterns that match none of these, and so may be mistyped."""
+        patterns = [self.keys.exclude] if isinstance(self.keys.exclude, str) else self.keys.exclude
+        names = [name for found in found_jobs if self.selects(found) for name in _names(found)]
+        return [pattern for pattern in patterns if not _matches_any(names, pattern)]
 
     def job(self, found: FoundJob) -> Job:
         rules = structs.replace(self.template.rules, match=found.name, match_user=found.user)
         return replace(self.template, name=found.job, rules=rules, rule=self.name, found=found)
+
+
+def _names(found: FoundJob) -> tuple[str, ...]:
+    return found.job, found.name, found.yarn_name
 
 
 def _matches_any(texts: Sequence[str], patterns: str | list[str]) -> bool:

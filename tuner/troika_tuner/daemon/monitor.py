@@ -187,6 +187,7 @@ class Look:
 
     def _withdraw(self, name: str) -> None:
         if experiments.end(self.store, name):
+            self.store.log(self.now, "daemon", "withdraw", name, "Its experiment.")
             self.news.append(f"withdrew the experiment of {name}")
 
     def _experiment(self, job: Job, must_wait: bool) -> None:

@@ -92,7 +92,9 @@ class Watch:
             releases.roll_back(store, release, "daemon", ruling.reason, self.now, ruling.by)
             left = releases.as_text(releases.changes_in_force(store, self.job)) or "its owner's settings"
             kind, verb = ("experiment", "was") if release.experiment else ("settings", "were")
-            alerts.alert(store, name, f"Its {kind} {verb} rolled back: {ruling.reason} It gets {left}.", self.now)
+            unchanged = "" if release.changes else " It had changed no setting."
+            text = f"Its {kind} {verb} rolled back: {ruling.reason}{unchanged} It gets {left}."
+            alerts.alert(store, name, text, self.now)
             self._news.append(f"rolled back the {kind} of {name}: {ruling.reason.rstrip('.')}")
             return True
         if release.suspended_for and not store.has_seen(name, release.suspended_for):

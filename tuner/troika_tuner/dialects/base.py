@@ -85,8 +85,8 @@ class Dialect:
         given = self.settings_in(command)
         return next((given[key] for key in self.queue_keys if key in given), None)
 
-    def runs_locally(self, command: Sequence[str]) -> bool:
-        """As when somebody tries the job out."""
+    def runs_outside_yarn(self, command: Sequence[str]) -> bool:
+        """By its own flags, as when somebody tries the job out."""
         return False
 
     def other_java_options(self, command: Sequence[str], heap_key: str, site: SiteValue) -> str:

@@ -87,8 +87,8 @@ class SparkDialect(Dialect):
             return {s.NEW_NAMES.get(key, key): text.strip() for key, text in read_properties(Path(path)).items()}
         return {}
 
-    def runs_locally(self, command: Sequence[str]) -> bool:
-        return self.settings_in(command).get(_MASTER, "").startswith("local")
+    def runs_outside_yarn(self, command: Sequence[str]) -> bool:
+        return not self.settings_in(command).get(_MASTER, "yarn").startswith(("yarn", "$", "{"))
 
     def other_java_options(self, command: Sequence[str], heap_key: str, site: SiteValue) -> str:
         given = self.settings_in(command)
@@ -117,8 +117,7 @@ class SparkDialect(Dialect):
         return [folder] if folder else []
 
     def command_problem(self, command: Sequence[str], is_black_box: bool) -> str | None:
-        master = self.settings_in(command).get(_MASTER, "yarn")
-        if not is_black_box and not master.startswith(("yarn", "$", "{")):
+        if not is_black_box and self.runs_outside_yarn(command):
             return "runs Spark outside YARN. Pass --master yarn"
         end_of_options = len(command)
         for position, word in enumerate(command):

@@ -13,6 +13,7 @@ Action = Literal[
     "approve",
     "keep",
     "suspend",
+    "withdraw",
     "rollback",
     "pause",
     "resume",

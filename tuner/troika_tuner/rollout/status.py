@@ -75,7 +75,7 @@ def _state(store: Store, job: Job, all_releases: list[Release], current: Release
 def _experimenting(store: Store, tried: list[Release]) -> tuple[str, str]:
     current = next((release for release in published.active(tried) if release.experiment), None)
     if current is None or current.experiment is None:
-        waits = "It waits for a run that did not queue for containers, and that troika history does not warn of."
+        waits = "It waits for its next run. That must not queue for containers, or draw a warning from troika history."
         return "tuning", "It has no experiment now." if tried or store.daemon_state().paused_by else waits
-    given = releases.as_text(current.changes) or "its owner's settings, with memory metrics"
+    given = releases.as_text(current.changes) or "its owner's settings"
     return "tuning", f"Experiment {len(tried)} ({current.experiment.role}): {given}"

@@ -51,7 +51,7 @@ def find_job(config_file: Path | None, command: Sequence[str]) -> str | None:
     yarn_name = dialect.yarn_name(command) if dialect else None
     if dialect is None or yarn_name is None:
         raise InputError("The name that YARN will give the command is not known. Pass --job.")
-    if dialect.runs_locally(command):
+    if dialect.runs_outside_yarn(command):
         return None
     user = dialect.proxy_user(command) or os.environ.get("HADOOP_USER_NAME") or user_name()
     names = jobs_of_application(config_file, user, yarn_name, dialect.queue_in(command))
@@ -98,6 +98,10 @@ def _flags_position(job: Job, step: str, command: list[str]) -> int:
     position = dialect.flags_position(command) if dialect.recognises(command[:1]) else None
     if position is not None:
         return position
+    if not known:
+        raise InputError(
+            f"Troika does not know where {command[0]} takes flags. Give {job.name} a command with {{settings}}."
+        )
     for position, word in enumerate(known):
         if placeholders.SETTINGS in placeholders.used_in(word) and known[:position] == command[:position]:
             return position

@@ -67,7 +67,8 @@ class ScheduledTuning:
         decision = self._other_side(tried, problem) or self._strategy(tuning, problem).decide()
         if not isinstance(decision, Verdict):
             return self._hand_out(tuning, decision[0].changes, self._experiment(decision, problem), owners_runs)
-        if not tried and self._job_with_engine.dialect("").metrics_settings:
+        has_run = any(seen.is_clean and seen.release == release.id for release in tried for seen in self._runs)
+        if not has_run and self._job_with_engine.dialect("").metrics_settings:
             # Every experiment turns on the metrics that log memory peaks, and with those there may be more to try.
             return self._hand_out(tuning, {}, Experiment(role="baseline"), owners_runs)
         return self._finish(tuning, decision, owners_runs)

@@ -55,6 +55,14 @@ def _own_conf(session: Session, query_id: str, hook: HookRecord | None) -> dict[
     return session.conf if query_id and session.conf.get(hive_queries.ID_KEY) == query_id else None
 
 
+def _is_shared(session: Session, own: dict[str, str], has_other_dag: bool) -> bool:
+    """A session that was opened under the query's own tag is its command's, however many queries that has."""
+    if session.conf.get(configuration.POOL_QUEUES, "").strip() or own.get(hive_queries.SHARED_KEY):
+        return True
+    tags = own.get(hive_queries.TROIKA_TAGS_KEY)
+    return has_other_dag and not (tags and tags == session.conf.get(hive_queries.TROIKA_TAGS_KEY))
+
+
 def application_of(session: Session, dag: Dag, hook: HookRecord | None, has_later_dag: bool) -> Application:
     _, cluster_start, serial, number = dag.id.split("_")
     query_id, text, scanned = plan.query_id(dag), plan.query_text(dag), plan.scanned(dag)
@@ -70,7 +78,6 @@ def application_of(session: Session, dag: Dag, hook: HookRecord | None, has_late
     tag_texts = (*name.tags, own.get(hive_queries.TAG_KEY, ""), own.get(hive_queries.TROIKA_TAGS_KEY, ""))
     tags = tuple(dict.fromkeys(troika_tags(",".join(tag_texts))))
     vertices, containers = plan.vertices(dag), _containers(session, dag, tasks, seconds)
-    is_pooled = bool(session.conf.get(configuration.POOL_QUEUES, "").strip())
     return Application(
         id=dag.id,
         session=f"application_{cluster_start}_{serial}",
@@ -99,7 +106,7 @@ def application_of(session: Session, dag: Dag, hook: HookRecord | None, has_late
             ends_in_one_reducer=hive_queries.ends_in_one_reducer(words),
             has_settings=bool(session.conf or own),
             has_own_settings=has_own_settings,
-            is_shared=has_later_dag or int(number) > 1 or is_pooled or bool(own.get(hive_queries.SHARED_KEY)),
+            is_shared=_is_shared(session, own, has_other_dag=has_later_dag or int(number) > 1),
         ),
         **facts,
     )

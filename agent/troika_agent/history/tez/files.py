@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
 from troika_agent.files import reading
-from troika_agent.fs.base import split
+from troika_agent.fs.base import parent, split
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -101,7 +101,13 @@ class ClusterFiles:
                 yield file
 
     def hook_folders(self, base: str, configured: str) -> list[str]:
-        """Always on the file system of `base`, so that no log can send Troika to another server."""
+        """Always on the file system of `base`, so that no log can send Troika to another server.
+
+        Logs that were copied there may have the hook's folder beside them.
+        """
         scheme, authority, _ = split(base)
         path = split(configured).path
-        return [f"{scheme}://{authority}{path}"] if path.startswith("/") else []
+        if not path.startswith("/"):
+            return []
+        beside = f"{parent(base)}/{posixpath.basename(path.rstrip('/'))}"
+        return list(dict.fromkeys([f"{scheme}://{authority}{path}", beside]))

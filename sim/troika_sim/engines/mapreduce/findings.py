@@ -240,4 +240,7 @@ def _unused_heap(tasks: _Tasks, other_runs: Sequence[Application]) -> list[Findi
         cost=Cost(unused_mb / 1024 * f.task_seconds(tasks.finished), "GB-seconds", "measured"),
         remedy=f"Give the {tasks.role}s a smaller heap and container.",
     )
+    if tasks.application.query:
+        shared = "All the jobs of a Hive query share these, so take sizes from troika recommend --objective cost."
+        return [replace(finding, remedy=f"{finding.remedy} {shared}")]
     return [tasks.resize(finding, heap_mb, container_mb)]

@@ -35,7 +35,7 @@ class Spark(Engine["SparkModel"]):
     """As `python -m bench.spark_accuracy --ranges` fits them."""
     setting_prefixes = ("spark.", "dfs.")
     queue_setting = s.SPARK_QUEUE
-    shape_settings = (s.EXECUTORS, s.EXECUTOR_CORES, s.EXECUTOR_MB, s.TASK_CPUS)
+    shape_settings = (s.DYNAMIC, s.EXECUTORS, s.EXECUTOR_CORES, s.EXECUTOR_MB, s.TASK_CPUS)
     companions: ClassVar[Mapping[str, str]] = {
         s.EXECUTOR_OVERHEAD_MB: "Keeps the memory outside the heap that an executor's tasks may need.",
         s.ADVISORY_BYTES: "Sets the size of the pieces into which a skewed partition is split.",

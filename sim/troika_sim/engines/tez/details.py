@@ -62,7 +62,7 @@ class TezDetails(Struct, frozen=True, kw_only=True):
     has_own_settings: bool = False
     """Otherwise its settings are those that its session started with."""
     is_shared: bool = True
-    """Its session ran another DAG, is one of a pool, or took its settings by SET statements."""
+    """Its session ran another command's DAG, is one of a pool, or took its settings by SET statements."""
 
 
 def details(application: Application) -> TezDetails:

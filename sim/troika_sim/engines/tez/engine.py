@@ -56,8 +56,7 @@ class Tez(Engine["TezModel"]):
         return memory.findings(present, evidence)
 
     def memory_demands(self, application: Application) -> dict[str, float]:
-        figures = {"heap peak": memory.peak_heap_mb(application), "shared": memory.is_shared([application])}
-        return super().memory_demands(application) | figures
+        return super().memory_demands(application) | {"heap peak": memory.peak_heap_mb(application)}
 
     def input_size(self, application: Application) -> float:
         return input_size(application)

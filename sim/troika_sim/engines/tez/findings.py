@@ -12,14 +12,13 @@ from troika_sim.engines.tez import memory
 from troika_sim.engines.tez.containers import SORT_SHARE, sorted_mb, task_container
 from troika_sim.engines.tez.details import details
 from troika_sim.engines.tez.usage import inputs_ready
-from troika_sim.run import Application, Task
+from troika_sim.run import Application
 from troika_sim.settings import Settings
 from troika_sim.sizing import granted_to
 
 _MANY_FILES = 100
 _OPEN_SECONDS = 0.02
 """To open one file and read its footer. A judgement."""
-_RESPILLED_SHARE = 0.5
 _IDLE_SHARE = 0.25
 _LEAST_IDLE_SECONDS = 60.0
 _IN_A_SHARED_SESSION = " Its session is shared, and held containers keep their size, so that takes a new session."
@@ -30,7 +29,7 @@ def findings(application: Application, other_runs: Sequence[Application]) -> lis
     ready, labels = inputs_ready(application), {vertex.number: vertex.label for vertex in details(application).vertices}
     skews = [f.stage_skew(finished[n], labels[n], ready.get(n, 0.0)) for n in finished if n in labels]
     found = [*_out_of_heap(application), *_over_container(application), *f.retries(application)]
-    spill = _spill(application, finished)
+    spill = _spill(application)
     found += [*f.skew(application, skews, _skew_remedy), *spill, *_gc(application), *_small_files(application)]
     if application.status == "succeeded":
         found += [*_idle_reducers(application, ready), *([] if spill else _unused_heap(application, other_runs))]
@@ -90,23 +89,20 @@ def _skew_remedy(skew: f.Skew) -> str:
     )
 
 
-def _spill(application: Application, finished: dict[int, list[Task]]) -> list[Finding]:
-    """Of the maps alone, as a reducer's counters mix its input's spills with its output's."""
-    maps = [
-        task for vertex in details(application).vertices if vertex.table for task in finished.get(vertex.number, ())
-    ]
-    spilling = [task for task in maps if task.spilled_records > (1 + _RESPILLED_SHARE) * task.shuffle_write_records]
+def _spill(application: Application) -> list[Finding]:
+    spilling = memory.spilling_maps(application)
     seconds = f.task_seconds(spilling)
     if not f.matters(seconds, f.task_seconds(application.tasks)):
         return []
     settings = application.all_settings
     largest = max(spilling, key=lambda task: task.emitted_bytes)
     needed_mb = f.round_up_mb(sorted_mb(largest.emitted_bytes, largest.shuffle_write_records))
+    size = f" of {settings[s.TEZ_SORT_MB]:,} MB" if details(application).has_settings else ""
     finding = Finding(
         kind="spill",
         evidence=(
-            f"{counted(len(spilling), 'map')} wrote their output twice, as it overflowed a sort buffer of"
-            f" {settings[s.TEZ_SORT_MB]:,} MB. The largest put out {format_bytes(largest.emitted_bytes)}."
+            f"{counted(len(spilling), 'map')} wrote their output twice, as it overflowed a sort buffer{size}."
+            f" The largest put out {format_bytes(largest.emitted_bytes)}."
         ),
         cost=Cost(seconds, "task-seconds", "at most"),
         remedy=f"Raise {s.TEZ_SORT_MB}, or give each map less with a lower {s.GROUP_MAX}.",
@@ -179,6 +175,8 @@ def _unused_heap(application: Application, other_runs: Sequence[Application]) ->
     smaller = task_container({**settings, s.TEZ_CONTAINER_MB: size_mb})
     saved_mb = granted_to(application, container) - granted_to(application, smaller)
     heap_mb = size_mb - floor.outside_heap_mb
+    if not details(application).has_settings:
+        return []
     if saved_mb < f.LEAST_UNUSED_MB or settings[s.TEZ_SORT_MB] > SORT_SHARE * heap_mb:
         return []
     finding = Finding(

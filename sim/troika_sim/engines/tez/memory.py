@@ -14,8 +14,10 @@ from troika_sim.engines.findings import task_seconds
 from troika_sim.engines.memory_rule import MARGIN
 from troika_sim.engines.tez.containers import task_container
 from troika_sim.engines.tez.details import details
-from troika_sim.run import Application
+from troika_sim.run import Application, Task
 from troika_sim.settings import Settings
+
+_RESPILLED_SHARE = 0.5
 
 
 def gc_share(application: Application) -> float:
@@ -24,6 +26,13 @@ def gc_share(application: Application) -> float:
 
 def pressure(application: Application) -> list[str]:
     return [*memory_rule.out_of_memory(application), *memory_rule.heavy_gc(gc_share(application))]
+
+
+def spilling_maps(application: Application) -> list[Task]:
+    """Those that wrote their output twice. A reducer's counters mix its input's spills with its output's."""
+    scans = (vertex.number for vertex in details(application).vertices if vertex.table)
+    maps = (task for number in scans for task in application.finished(number))
+    return [task for task in maps if task.spilled_records > (1 + _RESPILLED_SHARE) * task.shuffle_write_records]
 
 
 def peak_heap_mb(application: Application) -> float:
@@ -71,15 +80,16 @@ def floor(present: Settings, evidence: Sequence[Application]) -> Floor:
 
 
 def is_shared(evidence: Sequence[Application]) -> bool:
-    """Whether any run had a session that other queries use, or one whose settings are not known to be its own."""
-    return any(details(app).is_shared or not details(app).has_settings for app in evidence)
+    """Whether the first run, which has the present settings, had a session that is not known to be its own."""
+    return any(details(app).is_shared or not details(app).has_settings for app in evidence[:1])
 
 
 def findings(present: Settings, evidence: Sequence[Application]) -> list[str]:
     sentences = memory_rule.describe_pressure({application.id: pressure(application) for application in evidence})
-    if peak_mb := floor(present, evidence).peak_mb:
-        heap_mb = task_container(present).heap_mb
-        sentences.append(f"A task's JVM committed up to {peak_mb:,.0f} MB of its heap of {heap_mb:,} MB.")
+    hungriest = max(evidence, key=peak_heap_mb, default=None)
+    if hungriest and (peak_mb := peak_heap_mb(hungriest)):
+        heap_mb = task_container(hungriest.all_settings).heap_mb
+        sentences.append(f"A task's JVM committed up to {peak_mb:,.0f} MB, when its heap was {heap_mb:,} MB.")
     else:
         sentences.append("No history shows a task's heap, so its container is not cut.")
     if is_shared(evidence):

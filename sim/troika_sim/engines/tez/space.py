@@ -99,6 +99,7 @@ def search_space(model: TezModel, present: Settings, cluster: Cluster, evidence:
     if not memory.is_shared(evidence):
         dimensions += [_container(present, floor, cluster), choice(s.CONTAINER_REUSE, present, (True,))]
     now = task_container(present)
+    lacks_memory = floor.has_pressure or any(map(memory.spilling_maps, evidence[:1]))
 
     def permits(changes: Settings) -> bool:
         changed = {**present, **changes}
@@ -107,6 +108,10 @@ def search_space(model: TezModel, present: Settings, cluster: Cluster, evidence:
             return False
         # The heap that a run committed says nothing of a larger buffer or hash table.
         grows = sort_mb > present[s.TEZ_SORT_MB] or joins.threshold(changed) > joins.threshold(present)
+        # A larger container must not be just a way to get fewer tasks, which depends on the queue's headroom.
+        is_needed = lacks_memory or joins.threshold(changed) > joins.threshold(present)
+        if changed[s.TEZ_CONTAINER_MB] > now.request_mb and not is_needed:
+            return False
         if grows and heap_mb < now.heap_mb:
             return False
         if joins.threshold(changed) > joins.threshold(present) and not _joins_fit(plan, changed):
