@@ -209,3 +209,4 @@ def test_a_larger_container_is_no_way_to_fewer_tasks():
     recording = next(run for run in recordings.hive() if run.label == "kinds-07")
     space = allowed_space(learn([recording.measured], recording.cluster), (), ())
     assert [space.permits({s.TEZ_CONTAINER_MB: size_mb}) for size_mb in (2048, 4096)] == [True, False]
+    assert not space.permits({s.TEZ_CONTAINER_MB: 4096, s.MAP_JOIN_BYTES: 28 * MB})

@@ -106,16 +106,17 @@ def search_space(model: TezModel, present: Settings, cluster: Cluster, evidence:
         heap_mb, sort_mb = task_container(changed).heap_mb, changed[s.TEZ_SORT_MB]
         if sort_mb / heap_mb > max(0 if floor.has_pressure else SORT_SHARE, present[s.TEZ_SORT_MB] / now.heap_mb):
             return False
+        adds_joins = joins.threshold(changed) > joins.threshold(present)
         # The heap that a run committed says nothing of a larger buffer or hash table.
-        grows = sort_mb > present[s.TEZ_SORT_MB] or joins.threshold(changed) > joins.threshold(present)
+        if (adds_joins or sort_mb > present[s.TEZ_SORT_MB]) and heap_mb < now.heap_mb:
+            return False
+        if adds_joins and not _joins_fit(plan, changed):
+            return False
         # A larger container must not be just a way to get fewer tasks, which depends on the queue's headroom.
-        is_needed = lacks_memory or joins.threshold(changed) > joins.threshold(present)
-        if changed[s.TEZ_CONTAINER_MB] > now.request_mb and not is_needed:
-            return False
-        if grows and heap_mb < now.heap_mb:
-            return False
-        if joins.threshold(changed) > joins.threshold(present) and not _joins_fit(plan, changed):
-            return False
+        if changed[s.TEZ_CONTAINER_MB] > now.request_mb and not lacks_memory:
+            as_now = {**changed, s.TEZ_CONTAINER_MB: now.request_mb, s.TEZ_HEAP: present[s.TEZ_HEAP]}
+            if not adds_joins or _joins_fit(plan, as_now):
+                return False
         return floor.permits(changed) and not refusal(changed)
 
     return Space(tuple(dimension for dimension in dimensions if any(dimension.levels)), permits)
