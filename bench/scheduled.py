@@ -16,7 +16,7 @@ The protocol, fixed before any tuner ran:
 - A run's cost is the ResourceManager's count, failed or not. Its seconds are its history's.
 - Afterwards the owner's settings and every tuner's final ones run three times on the usual input, in turns. The best
   known are the cheapest of them, by geometric mean, that always gave the owner's output and kept the time limit. Those
-  and the owner's then run three times on each of the other inputs. The noise is that of all these repeats. A rerun of
+  and the owner's then run twice on each of the other inputs. The noise is that of all these repeats. A rerun of
   the owner's settings that fails is repeated once.
 - A run is near the best if it succeeded, kept the time limit, and cost at most 1.1 times what the best known settings
   cost on its input. The runs up to the first such one all count, the owner's and retries too. A tuner that has none is
@@ -40,7 +40,7 @@ from bench.scheduled_tuners import Optuna, RuleOfThumb, Troika, TroikaWithoutSps
 from troika_agent.connection import Connection
 
 NIGHTS = (1.0, 1.2, 0.8, 1.0, 0.8, 1.2, 1.0, 1.2, 0.8, 1.2, 1.0, 0.8)
-SEEDS, REPEATS = 2, 3
+SEEDS, REPEATS, REPEATS_ON_OTHER_INPUTS = 2, 3, 2
 
 
 def tune(runner, tuners, nights):
@@ -76,7 +76,9 @@ def compare(runner, kinds, nights, seeds, repeats):
     best = scheduled_summary.best_known(finals)
     references = {USUAL: {owner: finals[owner], "best": best}}
     for size in sorted(set(nights) - {USUAL}):
-        references[size] = rerun(runner, size, {owner: {}, "best": best[0].texts}, repeats)
+        references[size] = rerun(
+            runner, size, {owner: {}, "best": best[0].texts}, min(repeats, REPEATS_ON_OTHER_INPUTS)
+        )
     return scheduled_summary.Comparison(runner.job.name, tuners, finals, references)
 
 

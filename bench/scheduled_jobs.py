@@ -54,11 +54,13 @@ def _streaming(name, reducers, fields):
     return Job(name, "mapreduce", options, arguments, allow=(s.REDUCES,))
 
 
+_COSTLY_CODEC = {"spark.io.compression.codec": "zstd", "spark.io.compression.zstd.level": 15, s.SHUFFLE_PARTITIONS: 4}
+"""Each partition's stream takes tens of MB outside the heap, so Spark's 200 would get the executor killed."""
 JOBS = (
     _spark("loyalty", 2, 2, "3g"),
     _spark("dashboards", 4, 1, "1g"),
     _spark("tariffs", 3, 2, "1536m"),
-    _spark("routes", 1, 2, "3g", {"spark.io.compression.codec": "zstd", "spark.io.compression.zstd.level": 15}),
+    _spark("routes", 1, 2, "3g", _COSTLY_CODEC),
     _streaming("shifts", 4, "2,3"),
 )
 REHEARSALS = {"spark": _spark("zones", 2, 1, "2g"), "mapreduce": _streaming("zone-lines", 1, "3")}

@@ -51,8 +51,9 @@ def tariffs(read):
 
 
 def routes(read):
-    """Shuffles all of its text."""
-    return read("trips").groupBy("zone").agg(sql.count_distinct("stops").alias("routes"))
+    """Shuffles every column."""
+    routes = sql.count_distinct("stops", "rider", "driver", "minute", "cents")
+    return read("trips").groupBy("zone").agg(routes.alias("routes"))
 
 
 def zones(read):
