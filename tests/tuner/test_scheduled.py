@@ -163,6 +163,19 @@ def test_a_memory_cliff_that_no_log_shows_is_met_once(cron):
     assert (cron.state, cron.nights[-1].has_failed) == ("approved", False)
 
 
+def test_a_heap_that_ran_well_and_then_ran_out_does_not_return_as_the_winner(cron):
+    heaps_mb = []
+
+    def fate(settings):
+        heaps_mb.append(int(settings.get("spark.executor.memory", "3072m")[:-1]))
+        has_run_out = any(night.has_failed for night in cron.nights)
+        return Fate(failure="heap" if not has_run_out and heaps_mb.count(heaps_mb[-1]) == 2 else "")
+
+    cron.finish(fate)
+    (failed,) = (index for index, night in enumerate(cron.nights) if night.has_failed)
+    assert heaps_mb[failed] < min(heaps_mb[failed + 1 :])
+
+
 def test_after_a_memory_failure_that_no_cut_explains_every_change_stops_short(cron):
     pinned = [f"spark.executor.{name}" for name in ("memory", "memoryOverhead", "cores")]
     cron.configure(f"tune = 'scheduled'\npin = {pinned}")

@@ -201,6 +201,9 @@ class Strategy:
         contenders = sorted(sorted(others, key=self._figure)[:_CONTENDERS], key=lambda trial: trial.id)
         candidates = [baseline.effective]
         candidates += [trial.effective for trial in contenders if trial.effective not in went_wrong]
+        if any(trial.observation and trial.observation.is_memory_failure for trial in self.trials):
+            # Settings that once ran well may have no more memory than those that have run out of it since.
+            candidates[1:] = filter(self.problem.space.permits, candidates[1:])
         scores = self._scores(candidates, self.problem.objective)
         return candidates[scores.index(min(scores))]
 
