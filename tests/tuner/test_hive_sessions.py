@@ -130,6 +130,7 @@ def test_each_querys_rows_are_counted_and_no_refused_setting_is_tried(hive):
     [
         ("tez-site.xml", {}, "leave no history"),
         ("hive-site.xml", {}, "all that a trial writes"),
+        ("hive-site.xml", {"hive.hook.proto.base-directory": "s3a://logs/hive"}, "only once it is closed"),
         ("hive-site.xml", HOOK | {"hive.server2.tez.sessions.custom.queue.allowed": "ignore"}, "session of its own"),
     ],
 )
@@ -137,6 +138,14 @@ def test_no_trial_starts_that_could_not_be_judged_or_would_share_a_session(hive,
     (hive.folder / file).write_bytes(site_xml(properties))
     configure(hive, TRIALS)
     troika("tune", "job").refused(cause)
+    assert hive.cluster.launched == []
+
+
+def test_no_trial_starts_where_the_hook_file_may_not_be_read(hive, troika):
+    hive.cluster.log(Session(Query(), conf=HOOK))
+    hive.cluster.closed = tezlog.HOOK_FILE
+    configure(hive, TRIALS)
+    troika("tune", "job").refused("may not read")
     assert hive.cluster.launched == []
 
 
