@@ -42,9 +42,8 @@ class Rule:
 
     def idle_exclusions(self, found_jobs: Sequence[FoundJob]) -> list[str]:
         """The patterns that match none of these, and so may be mistyped."""
-        patterns = [self.keys.exclude] if isinstance(self.keys.exclude, str) else self.keys.exclude
         names = [name for found in found_jobs if self.selects(found) for name in _names(found)]
-        return [pattern for pattern in patterns if not _matches_any(names, pattern)]
+        return [pattern for pattern in _as_list(self.keys.exclude) if not _matches_any(names, pattern)]
 
     def job(self, found: FoundJob) -> Job:
         rules = structs.replace(self.template.rules, match=found.name, match_user=found.user)
@@ -55,10 +54,13 @@ def _names(found: FoundJob) -> tuple[str, ...]:
     return found.job, found.name, found.yarn_name
 
 
+def _as_list(patterns: str | list[str]) -> list[str]:
+    return [patterns] if isinstance(patterns, str) else patterns
+
+
 def _matches_any(texts: Sequence[str], patterns: str | list[str]) -> bool:
     """A name with a bracket in it matches itself, so that it can be copied from a listing."""
-    patterns = [patterns] if isinstance(patterns, str) else patterns
-    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns for text in texts)
+    return any(text == pattern or fnmatchcase(text, pattern) for pattern in _as_list(patterns) for text in texts)
 
 
 def first_selecting(rules: Iterable[Rule], found: FoundJob) -> Rule | None:

@@ -59,7 +59,10 @@ def production_runs(store: Store, job: Job, program: str, hardware: Hardware | N
 
 def kept_runs(store: Store, observations: Iterable[Observation | None], like: Run | None = None) -> list[Run]:
     """The histories that the store still has, of those with the same steps as `like`, or else as the first."""
-    runs = list(filter(None, map(store.run, observations)))
+    return with_same_steps(list(filter(None, map(store.run, observations))), like)
+
+
+def with_same_steps(runs: list[Run], like: Run | None = None) -> list[Run]:
     first = like or next(iter(runs), None)
     return [run for run in runs if first and _engines(run) == _engines(first)]
 

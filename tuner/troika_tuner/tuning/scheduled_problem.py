@@ -26,7 +26,7 @@ from troika_tuner.search import scheduled
 from troika_tuner.search.objective import Objective
 from troika_tuner.search.strategy import SearchProblem
 from troika_tuner.store import Store
-from troika_tuner.tuning.problem import consistent_with, kept_runs, permissions
+from troika_tuner.tuning.problem import consistent_with, permissions, with_same_steps
 
 
 class _Mistake(NamedTuple):
@@ -58,13 +58,14 @@ class ScheduledProblem:
     def predictor(self) -> Predictor:
         """Changes are from the owner's settings, and scales from the input of their last run."""
         numbers = {release.id for release in self.experiments if release.changes}
-        tried = kept_runs(self.store, (seen for seen in self.runs if seen.release in numbers and seen.is_clean))
-        others = (seen for seen in self.runs if seen.release not in numbers and seen.is_clean)
-        earlier = [run for run in kept_runs(self.store, others, self._baseline) if run != self._baseline]
+        kept = [(seen, run) for seen in self.runs if (run := self.store.run(seen))]
+        tried = with_same_steps([run for seen, run in kept if seen.release in numbers and seen.is_clean])
+        others = [run for seen, run in kept if seen.release not in numbers and seen.is_clean]
+        earlier = [run for run in with_same_steps(others, self._baseline) if run != self._baseline]
         cluster, ran_on = self._clusters([self._baseline, *earlier, *tried])
         fitted = [self._baseline, *consistent_with(self._baseline, earlier, ran_on), *tried]
         # Any run limits what is safe: another query of the same script may depend on the order of its rows.
-        unfitted = [run for run in map(self.store.run, self.runs) if run and run not in fitted]
+        unfitted = [run for _, run in kept if run not in fitted]
         return learn(fitted, cluster, ran_on=ran_on, unfitted=unfitted)
 
     @cached_property
@@ -200,10 +201,8 @@ class ScheduledProblem:
     def _mistakes(self) -> list[_Mistake]:
         mistakes = []
         good: Settings = {}
-        for trial in (
-            *(Trial(role="model", changes=dict(wrong)) for wrong in self.earlier_mistakes if wrong),
-            *self.trials,
-        ):
+        earlier = [Trial(role="model", changes=dict(wrong)) for wrong in self.earlier_mistakes if wrong]
+        for trial in (*earlier, *self.trials):
             if trial.succeeded:
                 good = trial.changes
                 continue

@@ -53,7 +53,7 @@ class Tez(Engine["TezModel"]):
         return usage.used_mb_seconds(application)
 
     def memory_findings(self, present: Settings, evidence: Sequence[Application]) -> list[str]:
-        return memory.findings(present, evidence)
+        return memory.findings(evidence)
 
     def memory_demands(self, application: Application) -> dict[str, float]:
         return super().memory_demands(application) | {"heap peak": memory.peak_heap_mb(application)}

@@ -169,14 +169,14 @@ def _idle_reducers(application: Application, ready: dict[int, float]) -> list[Fi
 
 
 def _unused_heap(application: Application, other_runs: Sequence[Application]) -> list[Finding]:
+    if not details(application).has_settings:
+        return []
     settings = application.all_settings
     container, floor = task_container(settings), memory.floor(settings, (application, *other_runs))
     size_mb = f.round_up_mb(floor.heap_mb + floor.outside_heap_mb)
     smaller = task_container({**settings, s.TEZ_CONTAINER_MB: size_mb})
     saved_mb = granted_to(application, container) - granted_to(application, smaller)
     heap_mb = size_mb - floor.outside_heap_mb
-    if not details(application).has_settings:
-        return []
     if saved_mb < f.LEAST_UNUSED_MB or settings[s.TEZ_SORT_MB] > SORT_SHARE * heap_mb:
         return []
     finding = Finding(

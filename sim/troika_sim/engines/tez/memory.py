@@ -84,7 +84,7 @@ def is_shared(evidence: Sequence[Application]) -> bool:
     return any(details(app).is_shared or not details(app).has_settings for app in evidence[:1])
 
 
-def findings(present: Settings, evidence: Sequence[Application]) -> list[str]:
+def findings(evidence: Sequence[Application]) -> list[str]:
     sentences = memory_rule.describe_pressure({application.id: pressure(application) for application in evidence})
     hungriest = max(evidence, key=peak_heap_mb, default=None)
     if hungriest and (peak_mb := peak_heap_mb(hungriest)):
